@@ -1,0 +1,61 @@
+"""The columns of the log's tables."""
+
+import polars as pl
+
+TIME = pl.Datetime("us", "UTC")
+
+EVENTS = pl.Schema(
+    {
+        # Exactly one of these two is set. They are separate namespaces.
+        "user_id": pl.String(),
+        "anonymous_id": pl.String(),
+        "item_id": pl.String(),
+        "event": pl.String(),
+        "timestamp": TIME,
+        "value": pl.Float64(),
+        "quantity": pl.Float64(),
+        "order_id": pl.String(),
+        "event_id": pl.String(),
+        "request_id": pl.String(),
+        "position": pl.Int32(),
+        "query": pl.String(),
+        "context": pl.String(),  # A JSON object.
+        "received": TIME,
+    }
+)
+
+# The `items` and `users` tables: changes, to be applied in order.
+CHANGES = pl.Schema(
+    {
+        "id": pl.String(),
+        "attributes": pl.String(),  # A JSON object to merge. Null deletes the item.
+        "received": TIME,
+    }
+)
+
+MERGES = pl.Schema(
+    {
+        # Exactly one of these two is set.
+        "anonymous_id": pl.String(),
+        "from_user_id": pl.String(),
+        "user_id": pl.String(),
+        "received": TIME,
+    }
+)
+
+SERVED = pl.Schema(
+    {
+        "request_id": pl.String(),
+        "user_id": pl.String(),
+        "anonymous_id": pl.String(),
+        "surface": pl.String(),
+        "tier": pl.String(),
+        "model_version": pl.String(),
+        "first_position": pl.Int32(),  # Of `item_ids[0]`; above 1 on a later page.
+        "item_ids": pl.List(pl.String()),
+        "sources": pl.List(pl.String()),
+        "received": TIME,
+    }
+)
+
+TABLES = {"events": EVENTS, "items": CHANGES, "users": CHANGES, "merges": MERGES, "served": SERVED}

@@ -1,0 +1,1 @@
+"""Live state, and how an event changes it."""

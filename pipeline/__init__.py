@@ -1,0 +1,1 @@
+"""One request through the stages: surfaces, the cascade and the model bundle."""

@@ -1,0 +1,1 @@
+"""Pair features, and the ranker that scores them."""

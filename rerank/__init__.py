@@ -1,0 +1,1 @@
+"""Eligibility, filters, diversity and business rules."""

@@ -1,0 +1,1 @@
+"""Candidate sources, one a file, behind one protocol."""

@@ -1,0 +1,1 @@
+"""What users import: the wire models of the HTTP API."""

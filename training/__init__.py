@@ -1,0 +1,1 @@
+"""Replay into ranker rows, fitting, the gate and batch scoring."""
