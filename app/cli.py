@@ -1,0 +1,46 @@
+"""The `shortlist` command."""
+
+import sys
+from importlib import import_module
+
+import typer
+
+from app import runtime, terminal
+from shortlist.errors import ShortlistError
+
+# Command -> "module:name" in app/commands/. A name is a function, or a Typer of subcommands.
+COMMANDS = {
+    "serve": "serve:serve",
+}
+
+
+def build(names: list[str]) -> typer.Typer:
+    cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+    @cli.callback()
+    def shortlist() -> None:
+        """A recommendation service: events in, ranked lists out.
+
+        Data lives in $SHORTLIST_HOME (./shortlist-data). Set $SHORTLIST_REDIS_URL to use Redis.
+        """
+
+    for name in names:
+        module, _, attribute = COMMANDS[name].partition(":")
+        command = getattr(import_module(f"app.commands.{module}"), attribute)
+        if isinstance(command, typer.Typer):
+            cli.add_typer(command, name=name)
+        else:
+            cli.command(name)(command)
+    return cli
+
+
+def main() -> None:
+    runtime.cache_compiled_kernels()
+    asked = [name for name in sys.argv[1:2] if name in COMMANDS]
+    try:
+        build(asked or list(COMMANDS))(prog_name="shortlist")
+    except ShortlistError as error:
+        terminal.fail(str(error))
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        terminal.fail(f"{place}{error.strerror or error}.")
