@@ -1,0 +1,261 @@
+"""Items: their attributes, their availability, and the product that each is a variant of."""
+
+import math
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+
+from feature_store.arrays import Texts, grown, load_arrays, save_arrays
+from feature_store.attributes import Column, seconds_of
+from feature_store.keys import KeyTable, key_of
+
+# A variant's status. MENTIONED is known only from events; GROUP is such an id that turned out
+# to name a group.
+MENTIONED, LISTED, UNAVAILABLE, DELETED, GROUP = range(5)
+
+# Each array's name, type, and value where nothing is known.
+_BY_VARIANT = {
+    "product_of": (np.int32, -1),
+    "next_variant": (np.int32, -1),
+    "status": (np.uint8, MENTIONED),
+    "opens": (np.float64, math.nan),
+    "closes": (np.float64, math.nan),
+}
+_BY_PRODUCT = {
+    "product_keys": (np.int64, 0),
+    "first_variant": (np.int32, -1),
+    "listed_at": (np.float64, math.nan),
+    "revised": (np.int64, 0),
+}
+_TABLES = ("rows", "_variants", "_products")
+_TEXTS = ("_ids", "_documents")
+
+
+class Catalogue:
+    """Arrays may be longer than `variant_count` or `product_count`, and are replaced on growth.
+
+    `columns` has every attribute, and `item_id`. `version` rises with every change, and
+    `revised` has its value at each product's last one.
+    """
+
+    product_of: np.ndarray
+    next_variant: np.ndarray
+    status: np.ndarray
+    opens: np.ndarray
+    closes: np.ndarray
+    product_keys: np.ndarray
+    first_variant: np.ndarray
+    listed_at: np.ndarray
+    revised: np.ndarray
+
+    def __init__(self) -> None:
+        for name, (dtype, _) in (_BY_VARIANT | _BY_PRODUCT).items():
+            setattr(self, name, np.empty(0, dtype))
+        self.variant_count = self.product_count = self.version = 0
+        self.columns = {"item_id": Column()}
+        # An event or a seed may name a variant or a group: `rows` leads from both to the product.
+        self.rows, self._variants, self._products = KeyTable(), KeyTable(), KeyTable()
+        self._ids, self._documents = Texts(), Texts()
+        self._has_catalogue = False
+        self._offer = (-1, 0.0, 0.0, np.empty(0, np.bool_))
+
+    @property
+    def has_catalogue(self) -> bool:
+        """Whether an items file was imported, so that items known only from events are hidden."""
+        return self._has_catalogue
+
+    @has_catalogue.setter
+    def has_catalogue(self, imported: bool) -> None:
+        self._has_catalogue = imported
+        self.version += 1
+
+    def product_rows(self, item_ids: Iterable[str]) -> np.ndarray:
+        """The product of each variant or group id; -1 for an unknown one."""
+        return self.rows.find_all(np.array([key_of(item_id) for item_id in item_ids], np.int64))
+
+    def variant_row(self, item_id: str) -> int:
+        return self._variants.find(key_of(item_id))
+
+    def variants_of(self, product: int) -> list[int]:
+        variants, variant = [], int(self.first_variant[product])
+        while variant >= 0:
+            variants.append(variant)
+            variant = int(self.next_variant[variant])
+        return variants
+
+    def item_id(self, variant: int) -> str:
+        return self._ids[variant].decode()
+
+    def attributes_of(self, variant: int) -> dict[str, Any]:
+        return orjson.loads(self._documents[variant])
+
+    def on_offer(self, now: float) -> np.ndarray:
+        """Which variants may be served. The same array comes back for as long as it holds."""
+        version, since, until, offered = self._offer
+        if version == self.version and since <= now < until:
+            return offered
+        status = self.status[: self.variant_count]
+        opens, closes = self.opens[: self.variant_count], self.closes[: self.variant_count]
+        offered = status == LISTED if self._has_catalogue else status <= LISTED
+        offered &= ~((now < opens) | (closes <= now))
+        dates = np.concatenate([opens, closes])
+        since = dates[dates <= now].max(initial=-math.inf)
+        self._offer = self.version, since, dates[dates > now].min(initial=math.inf), offered
+        return offered
+
+    def mention(self, item_ids: Iterable[str]) -> None:
+        """Creates the items that events name and that are not yet known. Revives none."""
+        for item_id in item_ids:
+            key = key_of(item_id)
+            if self.rows.find(key) < 0:
+                self.version += 1
+                self._join(self._add_variant(item_id, key), key, key)
+
+    def change(self, item_id: str, attributes: Mapping[str, Any] | None, at: float | None) -> None:
+        """Merges attributes into an item, or deletes it if they are None.
+
+        `at` is when the change was received, or None for a first catalogue, whose items are not
+        new arrivals. Deleting a group's id deletes its variants.
+        """
+        self.version += 1
+        key = key_of(item_id)
+        variant = self._variants.find(key)
+        if attributes is None:
+            self._delete(item_id, key, variant)
+            return
+        if variant < 0:
+            variant = self._add_variant(item_id, key)
+        document = self._merge(variant, attributes)
+        self.status[variant] = UNAVAILABLE if document.get("available") is False else LISTED
+        self.opens[variant] = seconds_of(document.get("available_from"))
+        self.closes[variant] = seconds_of(document.get("available_until"))
+        group = document.get("group_id")
+        product = self._join(variant, key, key if group is None else key_of(str(group)))
+        if math.isnan(self.listed_at[product]):
+            self.listed_at[product] = -math.inf if at is None else at
+
+    def _delete(self, item_id: str, key: int, variant: int) -> None:
+        if self.rows.find(key) < 0:  # Keep a marker, or a later event would create it.
+            self.mention([item_id])
+        is_group = variant < 0 or self.status[variant] == GROUP
+        for doomed in self.variants_of(self.rows.find(key)) if is_group else [variant]:
+            # It stays in its group, so that past events on it still count for the product.
+            self._merge(doomed, dict.fromkeys(self.attributes_of(doomed).keys() - {"group_id"}))
+            self.status[doomed] = DELETED
+            self.revised[self.product_of[doomed]] = self.version
+
+    def _merge(self, variant: int, attributes: Mapping[str, Any]) -> dict[str, Any]:
+        document = self.attributes_of(variant)
+        for name, value in attributes.items():
+            if name == "item_id":
+                continue
+            if name not in self.columns:
+                self.columns[name] = Column()
+                self.columns[name].reserve(len(self.status))
+            self.columns[name].set(variant, value)
+            document[name] = value
+        document = {name: value for name, value in document.items() if value is not None}
+        self._documents[variant] = orjson.dumps(document)
+        return document
+
+    def _add_variant(self, item_id: str, key: int) -> int:
+        variant = self.variant_count
+        self.variant_count += 1
+        if variant >= len(self.status):
+            self._reserve(_BY_VARIANT, self.variant_count)
+            for column in self.columns.values():
+                column.reserve(len(self.status))
+        self._variants.put(key, variant)
+        self._ids[variant], self._documents[variant] = item_id.encode(), b"{}"
+        self.columns["item_id"].set(variant, item_id)
+        return variant
+
+    def _product(self, key: int) -> int:
+        """The row of the product with this key, which is added if need be."""
+        product = self._products.find(key)
+        if product < 0:
+            product = self.product_count
+            self.product_count += 1
+            if product >= len(self.product_keys):
+                self._reserve(_BY_PRODUCT, self.product_count)
+            self.product_keys[product] = key
+            self._products.put(key, product)
+        return product
+
+    def _join(self, variant: int, key: int, product_key: int) -> int:
+        """Makes a variant one of a product's, and returns the product's row."""
+        product = self._product(product_key)
+        self.revised[product] = self.version
+        if self.product_of[variant] == product and variant in self.variants_of(product):
+            return product
+        if (former := int(self.product_of[variant])) >= 0:
+            self._link(former, [other for other in self.variants_of(former) if other != variant])
+        siblings = self.variants_of(product)
+        if siblings and self.status[siblings[0]] == MENTIONED:
+            self.status[siblings.pop(0)] = GROUP
+        self._link(product, [*siblings, variant])
+        self.product_of[variant] = product
+        if self.rows.find(product_key) < 0:
+            self.rows.put(product_key, product)
+        self.rows.put(key, product)
+        return product
+
+    def _link(self, product: int, variants: list[int]) -> None:
+        chain = [*variants, -1]
+        self.first_variant[product], self.revised[product] = chain[0], self.version
+        for variant, following in zip(variants, chain[1:], strict=True):
+            self.next_variant[variant] = following
+
+    def _reserve(self, arrays: Mapping[str, tuple[type, float]], size: int) -> None:
+        for name, (_, fill) in arrays.items():
+            setattr(self, name, grown(getattr(self, name), size, fill))
+
+    def align(self, product_keys: np.ndarray) -> np.ndarray:
+        """Renumbers products so that these come first. Returns each new row's old row."""
+        leading = self._products.find_all(product_keys)
+        for missing in np.flatnonzero(leading < 0):  # Gone since: it keeps a row, with no variant.
+            leading[missing] = self._product(int(product_keys[missing]))
+        others = np.setdiff1d(np.arange(self.product_count), leading)
+        old_rows = np.concatenate([leading, others])
+        new_rows = np.argsort(old_rows).astype(np.int32)
+        for name in _BY_PRODUCT:
+            setattr(self, name, getattr(self, name)[old_rows])
+        self.product_of[: self.variant_count] = new_rows[self.product_of[: self.variant_count]]
+        self.rows.renumber(new_rows)
+        self._products.renumber(new_rows)
+        self.version += 1
+        return old_rows
+
+    def save(self, folder: Path) -> None:
+        arrays = {name: getattr(self, name)[: self.variant_count] for name in _BY_VARIANT}
+        arrays |= {name: getattr(self, name)[: self.product_count] for name in _BY_PRODUCT}
+        arrays |= {name: getattr(self, name).slots for name in _TABLES}
+        for name in _TEXTS:
+            arrays[name], arrays[f"{name}_ends"] = getattr(self, name).packed(self.variant_count)
+        save_arrays(folder, arrays)
+        # Folders are numbered, because an attribute's name may be any text.
+        for number, column in enumerate(self.columns.values()):
+            save_arrays(folder / str(number), column.arrays(self.variant_count))
+        types = {name: sorted(column.types) for name, column in self.columns.items()}
+        facts = {"version": self.version, "has_catalogue": self._has_catalogue, "columns": types}
+        (folder / "catalogue.json").write_bytes(orjson.dumps(facts))
+
+    @classmethod
+    def load(cls, folder: Path) -> "Catalogue":
+        catalogue, arrays = cls(), load_arrays(folder)
+        facts = orjson.loads((folder / "catalogue.json").read_bytes())
+        for name in _BY_VARIANT | _BY_PRODUCT:
+            setattr(catalogue, name, arrays[name])
+        for name in _TABLES:
+            setattr(catalogue, name, KeyTable(arrays[name]))
+        for name in _TEXTS:
+            setattr(catalogue, name, Texts(arrays[name], arrays[f"{name}_ends"]))
+        for number, (name, types) in enumerate(facts["columns"].items()):
+            catalogue.columns[name] = Column(load_arrays(folder / str(number)), set(types))
+        catalogue.variant_count = len(catalogue.status)
+        catalogue.product_count = len(catalogue.product_keys)
+        catalogue.version, catalogue._has_catalogue = facts["version"], facts["has_catalogue"]
+        return catalogue

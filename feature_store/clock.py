@@ -1,0 +1,65 @@
+"""A clock that follows events, and skips long silences.
+
+Without it, an old export would be served with every trend decayed to nothing and every user
+years out of date. `pauses` has a row for each silence: when it ended, and the seconds skipped
+up to then.
+"""
+
+import numpy as np
+from numba import njit
+
+from feature_store.arrays import Arrays
+
+DAY = 86_400
+SILENCE = 3 * DAY
+
+
+@njit(cache=True)
+def clock_time(pauses: np.ndarray, seconds: int) -> int:
+    """The clock's reading at a Unix time no later than the latest activity."""
+    if seconds >= pauses[-1, 0]:
+        return seconds - pauses[-1, 1]
+    after = np.searchsorted(pauses[:, 0], seconds, side="right")
+    return min(seconds - pauses[after - 1, 1], pauses[after, 0] - pauses[after, 1])
+
+
+@njit(cache=True)
+def _counted(gap: int, previous_gap: int) -> int:
+    return gap if gap <= SILENCE else min(previous_gap, DAY)
+
+
+@njit(cache=True)
+def _advance(pauses: np.ndarray, state: np.ndarray, times: np.ndarray) -> tuple:
+    readings = np.empty(len(times), np.int64)
+    for index, seconds in enumerate(times):
+        gap = seconds - state[0]
+        if gap > 0:
+            skipped = gap - _counted(gap, state[1])
+            if skipped and state[0]:
+                pauses = np.concatenate((pauses, np.array([[seconds, pauses[-1, 1] + skipped]])))
+            state[0], state[1] = seconds, gap
+        readings[index] = clock_time(pauses, seconds)
+    return pauses, readings
+
+
+class Clock:
+    def __init__(self, arrays: Arrays | None = None) -> None:
+        arrays = arrays or {}
+        self.pauses = arrays.get("pauses", np.zeros((1, 2), np.int64))
+        # The time of the latest event, and the gap before it.
+        self._state = arrays.get("state", np.zeros(2, np.int64))
+        self.latest = int(self._state[0])
+
+    def advance(self, times: np.ndarray) -> np.ndarray:
+        """Takes in events' Unix times, and returns the clock's reading at each."""
+        self.pauses, readings = _advance(self.pauses, self._state, times)
+        self.latest = int(self._state[0])
+        return readings
+
+    def reading(self, now: float) -> int:
+        """What an event at `now` would find. It is never before the latest event."""
+        gap = _counted(max(0, int(now) - self.latest), self._state[1])
+        return self.latest - int(self.pauses[-1, 1]) + gap
+
+    def arrays(self) -> Arrays:
+        return {"pauses": self.pauses, "state": self._state}

@@ -1,0 +1,135 @@
+"""Live counts for each product, and the products that lead them."""
+
+import numpy as np
+from numba import njit
+
+from feature_store.arrays import Arrays, grown
+from feature_store.event_types import PURCHASE, RATING
+
+HALF_LIFE_NAMES = ("3m", "20m", "2h", "12h", "2d", "7d", "30d", "1y")
+HALF_LIVES = np.array([180, 1200, 7200, 43_200, 172_800, 604_800, 2_592_000, 31_536_000], float)
+LEADERS = 1024
+
+# Columns of `tallies`. Times are the clock's.
+FIRST_TIME, LAST_TIME, EVENTS, PURCHASES, NEGATIVES, RATINGS, RATING_SUM = range(7)
+
+_LARGEST_EXPONENT = 300
+
+
+class Counters:
+    """`heat[row, h]` is the sum of weight × 2^(time / half-life − `origins[h]`).
+
+    New events count for more, instead of old ones for less, so an event touches one row, and
+    the order of `leaders` (hottest first, padded with -1) changes only with events.
+    `decay(now)` turns heat into decayed counts.
+    """
+
+    def __init__(self, arrays: Arrays | None = None) -> None:
+        arrays, count = arrays or {}, len(HALF_LIVES)
+        self.heat = arrays.get("heat", np.zeros((0, count)))
+        self.tallies = arrays.get("tallies", np.zeros((0, 8)))
+        self.total_heat = arrays.get("total_heat", np.zeros(count))
+        self.origins = arrays.get("origins", np.zeros(count))
+        self.leaders = arrays.get("leaders", np.full((count, LEADERS), -1, np.int32))
+
+    def reserve(self, products: int) -> None:
+        self.heat, self.tallies = grown(self.heat, products, 0), grown(self.tallies, products, 0)
+
+    def decay(self, now: int) -> np.ndarray:
+        return np.exp2(self.origins - now / HALF_LIVES)
+
+    def count(
+        self,
+        rows: np.ndarray,
+        times: np.ndarray,
+        weights: np.ndarray,
+        flags: np.ndarray,
+        values: np.ndarray,
+        product_keys: np.ndarray,
+    ) -> None:
+        _tally(self.tallies, rows, times, weights, flags, values)
+        _warm(self.heat, self.total_heat, self.origins, rows, times, weights)
+        _promote(self.leaders, self.heat, np.unique(rows[weights > 0]), product_keys)
+
+    def renumber(self, old_rows: np.ndarray, new_rows: np.ndarray) -> None:
+        self.heat, self.tallies = self.heat[old_rows], self.tallies[old_rows]
+        self.leaders[self.leaders >= 0] = new_rows[self.leaders[self.leaders >= 0]]
+
+    def arrays(self) -> Arrays:
+        return dict(vars(self))
+
+
+@njit(cache=True)
+def _tally(
+    tallies: np.ndarray,
+    rows: np.ndarray,
+    times: np.ndarray,
+    weights: np.ndarray,
+    flags: np.ndarray,
+    values: np.ndarray,
+) -> None:
+    for index, row in enumerate(rows):
+        tally, time = tallies[row], times[index]
+        if weights[index] < 0:
+            tally[NEGATIVES] += 1
+            continue
+        tally[FIRST_TIME] = min(tally[FIRST_TIME], time) if tally[EVENTS] else time
+        tally[LAST_TIME] = max(tally[LAST_TIME], time)
+        tally[EVENTS] += 1
+        tally[PURCHASES] += flags[index] & PURCHASE > 0
+        if flags[index] & RATING and not np.isnan(values[index]):
+            tally[RATINGS] += 1
+            tally[RATING_SUM] += values[index]
+
+
+@njit(cache=True)
+def _warm(
+    heat: np.ndarray,
+    total_heat: np.ndarray,
+    origins: np.ndarray,
+    rows: np.ndarray,
+    times: np.ndarray,
+    weights: np.ndarray,
+) -> None:
+    for index, row in enumerate(rows):
+        if weights[index] < 0:
+            continue
+        for h in range(len(HALF_LIVES)):
+            exponent = times[index] / HALF_LIVES[h] - origins[h]
+            if exponent > _LARGEST_EXPONENT:
+                # By a whole power of two, which is exact.
+                shift = np.floor(exponent)
+                heat[:, h] *= np.exp2(-shift)
+                total_heat[h] *= np.exp2(-shift)
+                origins[h] += shift
+                exponent -= shift
+            added = weights[index] * np.exp2(exponent)
+            heat[row, h] += added
+            total_heat[h] += added
+
+
+@njit(cache=True)
+def _promote(leaders: np.ndarray, heat: np.ndarray, warmed: np.ndarray, keys: np.ndarray) -> None:
+    """Merges the warmed rows into each list. Ties go by key, as rows differ between workers."""
+    is_warmed = np.zeros(len(heat), np.bool_)
+    is_warmed[warmed] = True
+    warmed = warmed[np.argsort(keys[warmed], kind="mergesort")]
+    for h in range(len(leaders)):
+        column, former = heat[:, h], leaders[h].copy()
+        rising = warmed[np.argsort(-column[warmed], kind="mergesort")]
+        old = new = 0
+        for place in range(LEADERS):
+            while old < LEADERS and former[old] >= 0 and is_warmed[former[old]]:
+                old += 1
+            holder = former[old] if old < LEADERS else -1
+            row = rising[new] if new < len(rising) else -1
+            if row >= 0 and (
+                holder < 0
+                or column[row] > column[holder]
+                or (column[row] == column[holder] and keys[row] < keys[holder])
+            ):
+                leaders[h, place] = row
+                new += 1
+            else:
+                leaders[h, place] = holder
+                old += 1

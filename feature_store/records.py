@@ -1,0 +1,84 @@
+"""An event as a user's live state keeps it: sixteen bytes."""
+
+import math
+import struct
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from feature_store.event_types import IMPRESSION, KINDS, kind_of
+from feature_store.keys import key_of, keys_of
+
+RECORD = np.dtype([("item", "<i8"), ("time", "<u4"), ("kind", "<u2"), ("value", "<f2")])
+_PACKED = struct.Struct("<qIHe")
+_LAST_SECOND = 2**32 - 1
+_LARGEST_VALUE = float(np.finfo(np.float16).max)
+
+# Models read a user's latest WINDOW events. Older ones only mark their item as seen.
+WINDOW = 2048
+KEPT_IMPRESSIONS = 1024
+KEPT_OLDER = 24_576
+COMPACT_ABOVE = 32_768 * RECORD.itemsize
+
+# How far a sender's clock may run ahead of ours before its time is disbelieved.
+CLOCK_SKEW_SECONDS = 3600
+
+
+@dataclass(slots=True)
+class UserState:
+    """All that a request knows of its user. `records` are packed, in any order."""
+
+    records: bytes = b""
+    attributes: dict[str, Any] = field(default_factory=dict)
+
+
+def pack(item_id: str, event: str, seconds: float, value: float | None) -> bytes:
+    value = math.nan if value is None else max(-_LARGEST_VALUE, min(value, _LARGEST_VALUE))
+    time = max(0, min(int(seconds), _LAST_SECOND))
+    return _PACKED.pack(key_of(item_id), time, kind_of(event), value)
+
+
+def records_of(events: pl.DataFrame) -> np.ndarray:
+    """What `pack` makes of each row, as an array of RECORD."""
+    records = np.empty(len(events), RECORD)
+    records["item"] = keys_of(events["item_id"])
+    records["time"] = events["timestamp"].dt.epoch("s").clip(0, _LAST_SECOND).to_numpy()
+    records["kind"] = keys_of(events["event"]) % KINDS
+    records["value"] = events["value"].clip(-_LARGEST_VALUE, _LARGEST_VALUE).to_numpy()
+    return records
+
+
+def sane_time(seconds: float, received: float, latest: float) -> float:
+    """When a live event counts as having happened, given the time of the latest activity.
+
+    A future date counts as the latest activity, not as now: on an old export, now is years ahead.
+    """
+    if seconds <= received + CLOCK_SKEW_SECONDS:
+        return min(seconds, received)
+    return min(received, latest) if latest > 0 else received
+
+
+def with_sane_times(events: pl.LazyFrame) -> pl.LazyFrame:
+    """`sane_time` for the whole log."""
+    timestamp, received = pl.col("timestamp"), pl.col("received")
+    believed = timestamp <= received + pl.duration(seconds=CLOCK_SKEW_SECONDS)
+    earlier = pl.min_horizontal(timestamp, received)
+    # Found first, so that the result still streams and can be filtered by user.
+    latest = events.filter(believed).select(earlier.max()).collect(engine="streaming").item()
+    fallback = received if latest is None else pl.min_horizontal(received, pl.lit(latest))
+    return events.with_columns(timestamp=pl.when(believed).then(earlier).otherwise(fallback))
+
+
+def compact(packed: bytes) -> bytes:
+    """Keeps the latest events and impressions, and one record for each older item and type."""
+    records = np.frombuffer(packed, RECORD)
+    records = records[np.lexsort((records["kind"], records["item"], records["time"]))]
+    shown = records["kind"] == IMPRESSION
+    taken = records[~shown]
+    older = taken[:-WINDOW][::-1]
+    _, latest = np.unique(older[["item", "kind"]], return_index=True)
+    kept = older[np.sort(latest)[:KEPT_OLDER]][::-1], taken[-WINDOW:]
+    both = np.concatenate([*kept, records[shown][-KEPT_IMPRESSIONS:]])
+    return both[np.argsort(both["time"], kind="stable")].tobytes()
