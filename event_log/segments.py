@@ -1,0 +1,101 @@
+"""Writing, merging and deleting the log's Parquet files."""
+
+import math
+import time
+import uuid
+from collections import defaultdict
+from pathlib import Path
+
+import polars as pl
+
+from event_log.manifest import Manifest, Segment, flush_to_disk
+from event_log.schema import TABLES
+
+FAN_IN = 8  # This many archived segments of like size become one.
+FULL_ROWS = FAN_IN**6 // 2  # A segment of this size is left alone, which bounds a merge's memory.
+# A view copies archived segments below this size into memory, so that the thousands made in a day
+# can be deleted as soon as they are merged. Other files outlive their removal by `GRACE_S`.
+TINY_ROWS = FAN_IN**4
+GRACE_S = 24 * 3600
+
+
+def conform(rows: pl.DataFrame, table: str) -> pl.DataFrame:
+    """`rows` with exactly the table's columns and types. A missing column is null."""
+    return rows.select(
+        (pl.col(name) if name in rows.columns else pl.repeat(None, pl.len()))
+        .cast(dtype)
+        .alias(name)
+        for name, dtype in TABLES[table].items()
+    )
+
+
+def write_segment(
+    folder: Path, table: str, origin: str, rows: pl.DataFrame, dormant: bool = False
+) -> Segment:
+    """Write and fsync a new file. It joins the log only when a manifest lists it."""
+    path = folder / f"{table}-{uuid.uuid4().hex}.parquet"
+    conform(rows, table).write_parquet(path, compression_level=1, row_group_size=131_072)
+    flush_to_disk(path)
+    return Segment(file=path.name, table=table, origin=origin, rows=rows.height, dormant=dormant)
+
+
+def is_tiny(segment: Segment, manifest: Manifest) -> bool:
+    return segment.origin in manifest.offsets and segment.rows < TINY_ROWS
+
+
+def retire(manifest: Manifest, segments: list[Segment]) -> None:
+    """Take segments out of the log, and keep the files that an open view may yet read."""
+    gone = {segment.file for segment in segments}
+    manifest.segments = [segment for segment in manifest.segments if segment.file not in gone]
+    manifest.retired |= {s.file: time.time() for s in segments if not is_tiny(s, manifest)}
+
+
+def merge_small(folder: Path, manifest: Manifest, epoch: str) -> None:
+    """Merge each table's newest archived segments, keeping the order of their rows.
+
+    Merging by size class rewrites a row only about six times in its life.
+    """
+    by_table = defaultdict(list)
+    for segment in manifest.segments:
+        if segment.origin == epoch:
+            by_table[segment.table].append(segment)
+    for table, segments in by_table.items():
+        while run := _mergeable_run(segments):
+            rows = pl.read_parquet([folder / segment.file for segment in run], glob=False)
+            merged = write_segment(folder, table, epoch, rows)
+            manifest.segments.insert(manifest.segments.index(run[-1]), merged)
+            retire(manifest, run)
+            segments[-len(run) :] = [merged]
+
+
+def _mergeable_run(segments: list[Segment]) -> list[Segment]:
+    """The newest segments, once `FAN_IN` of them in a row fit in one size class."""
+    if segments[-1].rows >= FULL_ROWS:
+        # Full segments stay, but smaller ones caught behind one would never be merged.
+        caught = _newest_below(segments[:-1], FULL_ROWS)
+        return [*caught, segments[-1]] if caught else []
+    for size_class in range(1, math.ceil(math.log(FULL_ROWS, FAN_IN)) + 1):
+        run = _newest_below(segments, min(FAN_IN**size_class, FULL_ROWS))
+        if len(run) >= FAN_IN:
+            return run
+    return []
+
+
+def _newest_below(segments: list[Segment], rows: int) -> list[Segment]:
+    start = len(segments)
+    while start and segments[start - 1].rows < rows:
+        start -= 1
+    return segments[start:]
+
+
+def expire_retired(manifest: Manifest) -> None:
+    oldest = time.time() - GRACE_S
+    manifest.retired = {file: since for file, since in manifest.retired.items() if since > oldest}
+
+
+def delete_unlisted(folder: Path, manifest: Manifest) -> None:
+    """Delete merged files, and those that a killed writer left. The caller holds the lock."""
+    listed = {segment.file for segment in manifest.segments} | manifest.retired.keys()
+    for path in folder.glob("*.parquet"):
+        if path.name not in listed:
+            path.unlink()
