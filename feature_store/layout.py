@@ -1,0 +1,34 @@
+"""The store's keys and partitions. docs/operations.md describes them."""
+
+import zlib
+
+# A change to this file's keys, or to the number of partitions, needs a new format.
+FORMAT = 1
+
+CATALOGUE = "items"
+SERVED = "served"
+USER_PARTITIONS = tuple(str(number) for number in range(8))
+MIRRORED = (CATALOGUE, *USER_PARTITIONS)
+PARTITIONS = (*MIRRORED, SERVED)
+
+EPOCH = "epoch"
+SYNCED = "synced"
+
+BASE = "b"
+TAIL = "t"
+BASE_NOTES = "bn"
+TAIL_NOTES = "tn"
+DEDUPE = "d"
+
+
+def partition_of(visitor: str) -> str:
+    return USER_PARTITIONS[zlib.crc32(visitor.encode()) % len(USER_PARTITIONS)]
+
+
+def key(partition: str, part: str, name: str) -> str:
+    """The braces are a Redis hash tag: a partition's keys and its journal stay on one node."""
+    return f"{{{partition}}}:{part}:{name}"
+
+
+def is_anonymous(visitor: str) -> bool:
+    return visitor.startswith("a:")

@@ -1,0 +1,161 @@
+"""SQLite as the store: one file, shared by the processes of one machine."""
+
+import itertools
+import sqlite3
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from feature_store.store import DUPLICATE, Entry, StoreUnavailable, Write, head_key
+
+FOREVER = 1 << 62
+LOCK_WAIT_SECONDS = 10
+BATCH = 2000
+
+SCHEMA = f"""
+PRAGMA journal_mode = WAL;
+CREATE TABLE IF NOT EXISTS kv (key TEXT PRIMARY KEY, expires REAL NOT NULL, value BLOB NOT NULL);
+CREATE INDEX IF NOT EXISTS expiry ON kv (expires) WHERE expires < {FOREVER};
+CREATE TABLE IF NOT EXISTS journal (
+    part TEXT, position INTEGER, previous INTEGER, name TEXT, lines BLOB,
+    PRIMARY KEY (part, position)
+);
+"""
+PUT = "INSERT OR REPLACE INTO kv VALUES (?, ?, ?)"
+CLAIM = """
+INSERT INTO kv VALUES (?1, ?2, x'31')
+ON CONFLICT DO UPDATE SET expires = ?2 WHERE expires <= ?3
+"""
+APPEND = """
+INSERT INTO kv VALUES (?1, ?2, ?3)
+ON CONFLICT DO UPDATE SET
+    value = iif(expires > ?4, CAST(value || ?3 AS BLOB), ?3), expires = max(expires, ?2)
+RETURNING length(value)
+"""
+ENTRIES = "SELECT * FROM journal WHERE part = ? AND position > ? ORDER BY position LIMIT ?"
+EXPIRED = f"SELECT rowid FROM kv WHERE expires < {FOREVER} AND expires <= ? LIMIT {BATCH}"
+
+
+class SqliteStore:
+    """A commit reaches the operating system before it returns, and the disk at a checkpoint."""
+
+    name = "embedded"
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._local = threading.local()
+
+    def read(self, keys: Sequence[str]) -> list[bytes]:
+        found: dict[str, bytes] = {}
+        for start in range(0, len(keys), BATCH):
+            batch = keys[start : start + BATCH]
+            marks = ",".join("?" * len(batch))
+            query = f"SELECT key, value FROM kv WHERE key IN ({marks}) AND expires > ?"
+            found.update(self._run(query, *batch, time.time()))
+        return [found.get(key, b"") for key in keys]
+
+    def put(self, key: str, value: bytes, ttl_seconds: int) -> None:
+        self._run(PUT, key, time.time() + ttl_seconds, value)
+
+    def put_many(self, values: Mapping[str, bytes]) -> None:
+        with self._transaction() as database:
+            database.executemany(PUT, ((key, FOREVER, value) for key, value in values.items()))
+
+    def delete(self, keys: Sequence[str]) -> None:
+        with self._transaction() as database:
+            database.executemany("DELETE FROM kv WHERE key = ?", zip(keys))
+
+    def keys(self, pattern: str) -> Iterator[list[str]]:
+        query = "SELECT key FROM kv WHERE key > ? AND key GLOB ? AND expires > ? ORDER BY key"
+        last = ""
+        while rows := self._run(f"{query} LIMIT {BATCH}", last, pattern, time.time()):
+            last = rows[-1][0]
+            yield [key for (key,) in rows]
+
+    def replace_prefix(self, key: str, old: bytes, new: bytes) -> bool:
+        with self._transaction() as database:
+            (value,) = self.read([key])
+            if not value.startswith(old):
+                return False
+            changed = new + value[len(old) :]
+            if not value:
+                database.execute(PUT, (key, FOREVER, changed))
+            else:
+                database.execute("UPDATE kv SET value = ? WHERE key = ?", (changed, key))
+            return True
+
+    def write(self, table: str, writes: Sequence[Write]) -> list[int]:
+        lengths = []
+        lines = defaultdict(list)
+        with self._transaction() as database:
+            now = time.time()
+            for partition, line, key, data, ttl, dedupe_key, dedupe_ttl in writes:
+                claim = (dedupe_key, now + dedupe_ttl, now)
+                if dedupe_key and not database.execute(CLAIM, claim).rowcount:
+                    lengths.append(DUPLICATE)
+                    continue
+                addition = (key, now + ttl if ttl else FOREVER, data, now)
+                lengths.append(database.execute(APPEND, addition).fetchone()[0] if key else 0)
+                if line:
+                    lines[partition].append(line)
+            heads = self.read([head_key(partition) for partition in lines])
+            for (partition, kept), head in zip(lines.items(), heads, strict=True):
+                previous = int(head or 0)
+                offset = max(previous + 1, int(now * 1e6))
+                entry = (partition, offset, previous, table, b"".join(kept))
+                database.execute("INSERT INTO journal VALUES (?, ?, ?, ?, ?)", entry)
+                database.execute(PUT, (head_key(partition), FOREVER, b"%d" % offset))
+        return lengths
+
+    def entries(self, after: Mapping[str, int], limit: int) -> list[Entry]:
+        with self._transaction("DEFERRED"):
+            found = [self._run(ENTRIES, *start, limit) for start in after.items()]
+        return [Entry(*row) for row in itertools.chain(*found)]
+
+    def trim(self, through: Mapping[str, int]) -> None:
+        for end in through.items():
+            self._run("DELETE FROM journal WHERE part = ? AND position <= ?", *end)
+        # In small steps, because live writes wait for each.
+        while self._run(f"DELETE FROM kv WHERE rowid IN ({EXPIRED}) RETURNING 1", time.time()):
+            time.sleep(0.005)
+
+    def close(self) -> None:
+        self._local = threading.local()
+
+    def _database(self) -> sqlite3.Connection:
+        database = getattr(self._local, "database", None)
+        if database is None:
+            # SQLite does not wait for the lock that a change to WAL mode needs.
+            with FileLock(self._path.with_suffix(".lock")):
+                database = sqlite3.connect(self._path, LOCK_WAIT_SECONDS, isolation_level=None)
+                database.executescript(SCHEMA)
+            database.execute("PRAGMA synchronous = NORMAL")
+            self._local.database = database
+        return database
+
+    def _run(self, statement: str, *parameters: object) -> list[Any]:
+        try:
+            return self._database().execute(statement, parameters).fetchall()
+        except sqlite3.Error as error:
+            raise self._unavailable(error) from error
+
+    @contextmanager
+    def _transaction(self, mode: str = "IMMEDIATE") -> Iterator[sqlite3.Connection]:
+        try:
+            with self._database() as database:
+                database.execute(f"BEGIN {mode}")
+                yield database
+        except sqlite3.Error as error:
+            raise self._unavailable(error) from error
+
+    def _unavailable(self, error: sqlite3.Error) -> StoreUnavailable:
+        return StoreUnavailable(
+            f"The embedded store failed ({error}). Check the disk, and {self._path.name} in the "
+            "home folder."
+        )

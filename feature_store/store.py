@@ -1,0 +1,79 @@
+"""What a store does: it keeps bytes under keys, and a journal. All logic sits above it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from shortlist.errors import ShortlistError
+
+DUPLICATE = -1
+
+
+class StoreUnavailable(ShortlistError):
+    """The store did not answer, or refused. A write that raised this may still be stored."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, code="store_unavailable", status=503)
+
+
+class Write(NamedTuple):
+    """Add `line` to a partition of the journal, and `data` to the end of `key`'s value."""
+
+    partition: str
+    line: bytes  # Ends in a newline. Empty: nothing for the journal.
+    key: str = ""  # Empty: only the journal.
+    data: bytes = b""
+    ttl: int = 0  # Seconds of life from now, unless the key is permanent. 0 makes it permanent.
+    dedupe_key: str = ""  # While this key lives, the write is a duplicate and does nothing.
+    dedupe_ttl: int = 0
+
+
+class Entry(NamedTuple):
+    """The lines that one call of `write` added to one partition.
+
+    Offsets rise with the clock, in microseconds, so a store that lost its newest entries never
+    gives their offsets out again. `previous` is the offset of the entry before, or 0.
+    """
+
+    partition: str
+    offset: int
+    previous: int
+    table: str
+    lines: bytes
+
+
+def head_key(partition: str) -> str:
+    """The key whose value is the partition's latest offset, in digits."""
+    return f"{{{partition}}}:head"
+
+
+class Store(Protocol):
+    """Every method may be called from any thread, and raises only `StoreUnavailable`."""
+
+    name: str
+
+    def read(self, keys: Sequence[str]) -> list[bytes]:
+        """The values, as of one moment; empty for a missing key."""
+
+    def put(self, key: str, value: bytes, ttl_seconds: int) -> None: ...
+
+    def put_many(self, values: Mapping[str, bytes]) -> None:
+        """Set permanent values."""
+
+    def delete(self, keys: Sequence[str]) -> None: ...
+
+    def keys(self, pattern: str) -> Iterator[list[str]]:
+        """Batches of the keys that match a pattern with `*`. A key may come twice."""
+
+    def replace_prefix(self, key: str, old: bytes, new: bytes) -> bool:
+        """If the value still starts with `old`, change that part and keep the rest."""
+
+    def write(self, table: str, writes: Sequence[Write]) -> list[int]:
+        """Do all the writes, in one atomic step. Gives each value's new length, or `DUPLICATE`."""
+
+    def entries(self, after: Mapping[str, int], limit: int) -> list[Entry]:
+        """Up to `limit` entries of each partition that come after its offset, oldest first."""
+
+    def trim(self, through: Mapping[str, int]) -> None:
+        """Drop each partition's entries up to its offset, and give back expired keys' space."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,45 @@
+"""Fixtures that tests of several packages share."""
+
+import secrets
+
+import pytest
+
+from app import runtime
+from tests.processes import RedisServer
+
+runtime.cache_compiled_kernels()
+
+
+@pytest.fixture(scope="session")
+def redis_url(tmp_path_factory):
+    """A Redis that tests share, each under its own namespace."""
+    server = RedisServer(tmp_path_factory.mktemp("redis")).start()
+    yield server.url
+    server.kill()
+
+
+@pytest.fixture
+def own_redis(tmp_path_factory):
+    """A Redis that the test may stop, freeze or empty."""
+    server = RedisServer(tmp_path_factory.mktemp("redis")).start()
+    yield server
+    server.kill()
+
+
+@pytest.fixture(scope="session", params=["embedded", "redis"])
+def store_url(request):
+    """Runs a test on both stores. The value is SHORTLIST_REDIS_URL: empty for the embedded one."""
+    return request.getfixturevalue("redis_url") if request.param == "redis" else ""
+
+
+@pytest.fixture
+def store(store_url, tmp_path):
+    from feature_store.redis_store import RedisStore
+    from feature_store.sqlite_store import SqliteStore
+
+    if store_url:
+        opened = RedisStore(store_url, secrets.token_hex(4), timeout_seconds=10)
+    else:
+        opened = SqliteStore(tmp_path / "store.sqlite")
+    yield opened
+    opened.close()

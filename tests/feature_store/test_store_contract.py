@@ -1,0 +1,102 @@
+"""What both stores must do."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from feature_store.store import DUPLICATE, Write, head_key
+
+EVERY_BYTE = bytes(range(256))
+
+
+def test_values_and_keys_come_back_unchanged(store):
+    values = {
+        name: EVERY_BYTE + name.encode() for name in ("7", "007", "A/b 1", "a/b 1", "商品\0}")
+    }
+    store.put_many(values)
+    assert store.read([*values, "missing", "7"]) == [*values.values(), b"", values["7"]]
+    assert store.read([]) == []
+
+
+def test_keys_are_found_by_pattern_and_deleted(store):
+    bases = [f"{{1}}:b:{number}" for number in range(4500)]
+    store.put_many(dict.fromkeys([*bases, "{1}:t:0"], b"x"))
+    store.delete(bases[:10])
+    assert {key for batch in store.keys("{1}:b:*") for key in batch} == set(bases[10:])
+    assert store.read(bases) == [b""] * 10 + [b"x"] * 4490
+
+
+def test_a_write_appends_to_the_value_and_makes_one_entry_a_partition(store):
+    writes = [
+        Write("0", b"a\n", "k", EVERY_BYTE),
+        Write("1", b"b\n"),
+        Write("0", b"c\n", "k", b"\0\0"),
+        Write("2", b"", "silent", b"s"),
+    ]
+    assert store.write("events", writes) == [256, 0, 258, 1]
+    assert store.read(["k", "silent"]) == [EVERY_BYTE + b"\0\0", b"s"]
+    entries = store.entries({"0": 0, "1": 0, "2": 0}, 10)
+    assert [(entry.partition, entry.previous, entry.table, entry.lines) for entry in entries] == [
+        ("0", 0, "events", b"a\nc\n"),
+        ("1", 0, "events", b"b\n"),
+    ]
+    assert store.read([head_key("0")]) == [b"%d" % entries[0].offset]
+
+
+def test_a_duplicate_changes_nothing(store):
+    write = Write("0", b"a\n", "k", b"x", dedupe_key="once", dedupe_ttl=60)
+    assert store.write("events", [write, write]) == [1, DUPLICATE]
+    assert store.write("events", [write]) == [DUPLICATE]
+    assert store.read(["k"]) == [b"x"]
+    assert [entry.lines for entry in store.entries({"0": 0}, 10)] == [b"a\n"]
+
+
+def test_entries_are_chained_read_in_steps_and_trimmed(store):
+    for number in range(5):
+        store.write("events", [Write("0", b"%d\n" % number)])
+    entries = store.entries({"0": 0}, 10)
+    assert [entry.previous for entry in entries] == [0] + [entry.offset for entry in entries[:-1]]
+    assert store.entries({"0": entries[1].offset}, 2) == entries[2:4]
+    store.trim({"0": entries[2].offset, "1": 0})
+    assert store.entries({"0": 0}, 10) == entries[3:]
+    store.trim({"0": entries[4].offset})
+    store.write("events", [Write("0", b"5\n")])
+    assert [entry.previous for entry in store.entries({"0": 0}, 10)] == [entries[4].offset]
+
+
+def test_replacing_a_prefix_keeps_later_appends_and_loses_a_race(store):
+    assert store.replace_prefix("k", b"", b"old\0")
+    store.write("events", [Write("0", b"", "k", b"-later")])
+    assert store.replace_prefix("k", b"old\0", b"new")
+    assert not store.replace_prefix("k", b"old\0", b"stale")
+    assert store.read(["k"]) == [b"new-later"]
+
+
+def test_keys_expire_unless_made_permanent(store):
+    def append(key, ttl):
+        store.write("events", [Write("0", b"", key, b"x", ttl)])
+
+    claim = Write("0", b"a\n", dedupe_key="once", dedupe_ttl=1)
+    store.write("events", [claim])
+    store.put("page", b"x", 1)
+    for key, ttls in {"visit": [1], "merged": [1, 0, 1], "renewed": [1, 60], "cut": [1]}.items():
+        for ttl in ttls:
+            append(key, ttl)
+    store.replace_prefix("cut", b"x", b"y")
+    assert store.read(["page", "visit"]) == [b"x", b"x"]
+    time.sleep(1.1)
+    assert store.read(["page", "visit", "cut", "merged", "renewed"]) == [b""] * 3 + [b"xxx", b"xx"]
+    append("visit", 60)
+    store.trim({})
+    assert store.read(["visit", "merged"]) == [b"x", b"xxx"]
+    assert store.write("events", [claim]) == [0]
+
+
+def test_racing_writers_store_each_write_once(store):
+    def send(_):
+        writes = (Write("0", b"%d\n" % n, "k", bytes([n]), 0, f"d{n}", 60) for n in range(100))
+        return sum(store.write("events", [write]) != [DUPLICATE] for write in writes)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert sum(pool.map(send, range(4))) == 100
+    assert sorted(store.read(["k"])[0]) == list(range(100))
+    assert len(store.entries({"0": 0}, 1000)) == 100
