@@ -30,5 +30,5 @@ def key(partition: str, part: str, name: str) -> str:
     return f"{{{partition}}}:{part}:{name}"
 
 
-def is_anonymous(visitor: str) -> bool:
-    return visitor.startswith("a:")
+def is_base(stored_key: str) -> bool:
+    return stored_key.split(":")[1] in (BASE, BASE_NOTES)

@@ -14,6 +14,9 @@ from feature_store.store import Entry, StoreUnavailable, Write
 from shortlist.errors import ShortlistError
 
 PROBE_SECONDS = 0.1
+# A large batch gets time for its work on top of the timeout.
+LARGE_COMMAND = 2000
+SECONDS_AN_ARGUMENT = 2e-5
 
 # ARGV: the namespace, the table, then the seven fields of each Write.
 WRITE = """
@@ -121,7 +124,8 @@ class RedisStore:
 
     def write(self, table: str, writes: Sequence[Write]) -> list[int]:
         fields = [field for write in writes for field in write]
-        return self._call("EVAL", WRITE, 0, self._prefix, table, *fields, repeatable=False)
+        command = ("EVAL", WRITE, 0, self._prefix, table, *fields)
+        return self._call(*command, repeatable=False)
 
     def entries(self, after: Mapping[str, int], limit: int) -> list[Entry]:
         if not after:
@@ -170,6 +174,8 @@ class RedisStore:
             connection = self._pool.connection_class(**self._pool.connection_kwargs)
             self._local.connection = connection
         connection.send_packed_command([hiredis.pack_command(command)], check_health=False)
+        if len(command) > LARGE_COMMAND:
+            connection.can_read(timeout=len(command) * SECONDS_AN_ARGUMENT)
         return connection.read_response()
 
     def _probe(self) -> None:

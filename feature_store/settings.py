@@ -16,4 +16,4 @@ class StoreSettings(BaseModel):
     # How long after their last event an anonymous visitor's live history is kept, unless merged.
     anonymous_days: float = Field(30, ge=1, le=3650)
     # How often the journal moves into the log.
-    archive_seconds: float = Field(60, ge=0.1, le=86_400)
+    archive_seconds: float = Field(30, ge=0.1, le=86_400)

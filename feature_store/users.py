@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from feature_store import layout, notes
 from feature_store.records import UserState
-from feature_store.store import Store, head_key
+from feature_store.store import Store, StoreUnavailable, head_key
 
 PARTS = (layout.BASE, layout.TAIL, layout.BASE_NOTES, layout.TAIL_NOTES)
 CATALOGUE_HEAD = head_key(layout.CATALOGUE)
@@ -17,7 +17,9 @@ def read_states(store: Store, visitors: Sequence[str | None]) -> list[UserState]
 
 def read_with_head(store: Store, visitors: Sequence[str | None]) -> tuple[list[UserState], int]:
     """The states, and the catalogue's latest offset, in one read unless there are merges."""
-    values = store.read([*_keys(visitors), CATALOGUE_HEAD])
+    values = store.read([*_keys(visitors), layout.SYNCED, CATALOGUE_HEAD])
+    if not values[-2]:  # Every user would look new.
+        raise StoreUnavailable("The store was emptied, and is not yet rebuilt. Try again shortly.")
     parts = iter(values)
     states = []
     for visitor in visitors:

@@ -10,7 +10,6 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    JsonValue,
     PlainValidator,
     model_validator,
 )
@@ -18,7 +17,8 @@ from pydantic import (
 MAX_BATCH = 10_000
 MAX_ID_LENGTH = 512
 MAX_ATTRIBUTES = 500
-MAX_OBJECT_BYTES = 65_536
+MAX_OBJECT_BYTES = 262_144
+MAX_DEPTH = 16
 
 
 def _digits(value: object) -> object:
@@ -41,19 +41,25 @@ def _moment(value: object) -> datetime:
     raise ValueError("should be ISO 8601, such as 2027-01-31T09:30:00Z, or Unix time")
 
 
-def _storable(value: dict[str, Any]) -> dict[str, Any]:
-    def whole_number(digits: str) -> None:
-        if not -(2**63) <= int(digits) < 2**63:
-            raise ValueError("an integer does not fit in 64 bits; send it as text")
+def _check_values(value: object, depth: int) -> None:
+    if isinstance(value, dict | list):
+        if depth > MAX_DEPTH:
+            raise ValueError(f"values are nested more than {MAX_DEPTH} deep")
+        for inner in value.values() if isinstance(value, dict) else value:
+            _check_values(inner, depth + 1)
+    elif isinstance(value, int) and not -(2**63) <= value < 2**63:
+        raise ValueError("an integer does not fit in 64 bits; send it as text")
 
+
+def _storable(attributes: dict[str, Any]) -> dict[str, Any]:
+    _check_values(attributes, 0)
     try:
-        text = json.dumps(value, ensure_ascii=False, allow_nan=False).encode()
+        text = json.dumps(attributes, ensure_ascii=False, allow_nan=False).encode()
     except ValueError:
         raise ValueError("a value is NaN, infinite or broken Unicode; send null for none") from None
-    if len(value) > MAX_ATTRIBUTES or len(text) > MAX_OBJECT_BYTES:
+    if len(attributes) > MAX_ATTRIBUTES or len(text) > MAX_OBJECT_BYTES:
         raise ValueError(f"at most {MAX_ATTRIBUTES} attributes and {MAX_OBJECT_BYTES} bytes fit")
-    json.loads(text, parse_int=whole_number)
-    return value
+    return attributes
 
 
 Id = Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH), BeforeValidator(_digits)]
@@ -82,7 +88,7 @@ class Event(_Message):
     request_id: OptionalId = None
     position: int | None = Field(None, ge=1, lt=2**31)
     query: str | None = Field(None, max_length=2000)
-    context: Annotated[dict[str, JsonValue], AfterValidator(_storable)] | None = None
+    context: Annotated[dict[str, Any], AfterValidator(_storable)] | None = None
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
@@ -97,7 +103,7 @@ class _Attributed(BaseModel):
     """Every other field is an attribute. Those sent merge into the stored ones; null clears one."""
 
     model_config = ConfigDict(extra="allow")
-    __pydantic_extra__: dict[str, JsonValue]
+    __pydantic_extra__: dict[str, Any]
 
     @model_validator(mode="after")
     def _is_storable(self) -> Self:

@@ -1,0 +1,76 @@
+"""The optional `shortlist.yaml`: each stage's settings in one file."""
+
+from pathlib import Path
+
+import yaml
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+
+from app.validation import Location, describe, first_fault
+from feature_store.event_types import EventType, EventTypes
+from feature_store.settings import StoreSettings
+from shortlist.errors import ShortlistError
+
+
+class Config(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    events: dict[str, EventType] = {}
+    store: StoreSettings = StoreSettings()
+
+    @field_validator("events")
+    @classmethod
+    def _can_be_told_apart(cls, events: dict[str, EventType]) -> dict[str, EventType]:
+        try:
+            EventTypes(events)
+        except ShortlistError as error:
+            raise ValueError(str(error).removeprefix("events: ")) from error
+        return events
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
+        """Refuses a repeated key, which would silently replace the first."""
+        names = [key.value for key, _ in node.value]
+        for place, (key, _) in enumerate(node.value):
+            if key.value in names[:place]:
+                problem = f"`{key.value}` is set twice"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+        return super().construct_mapping(node, deep)
+
+
+def load_config(path: Path) -> Config:
+    """The defaults if there is no file. A section with nothing under it counts as left out."""
+    try:
+        text = path.read_bytes()
+    except FileNotFoundError:
+        return Config()
+    try:
+        settings = yaml.load(text, _Loader) or {}
+        if isinstance(settings, dict):
+            settings = {name: value for name, value in settings.items() if value is not None}
+        return Config.model_validate(settings)
+    except ValidationError as error:
+        fault = first_fault(error)
+        line = _line_of(yaml.compose(text, _Loader), fault["loc"])
+        raise ShortlistError(f"{path}, line {line}: {describe(fault, Config)}") from error
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise ShortlistError(f"{path}, line {line}: {error.problem}.") from error
+    except (yaml.YAMLError, ValueError) as error:
+        cause = str(error).splitlines()[0]
+        raise ShortlistError(f"{path} is not YAML in UTF-8: {cause}.") from error
+
+
+def _line_of(node: yaml.Node, location: Location) -> int:
+    """The line of the deepest part of `location` that the file has."""
+    mark = node.start_mark
+    for step in location:
+        if isinstance(node, yaml.MappingNode):
+            for key, value in node.value:
+                if key.value == str(step):
+                    node, mark = value, key.start_mark
+                    break
+        elif isinstance(node, yaml.SequenceNode) and step in range(len(node.value)):
+            node = node.value[step]
+            mark = node.start_mark
+    return mark.line + 1

@@ -1,0 +1,148 @@
+"""The home folder, and everything that is opened from it."""
+
+import os
+import secrets
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from filelock import FileLock
+
+from app.config import Config, load_config
+from event_log.log import EventLog
+from feature_store import archiver, layout, sync
+from feature_store.event_types import EventTypes
+from feature_store.mirror import ItemMirror
+from feature_store.snapshots import Snapshots
+from feature_store.sqlite_store import SqliteStore
+from feature_store.store import Store
+from shortlist.errors import ShortlistError
+
+if TYPE_CHECKING:
+    from pipeline.registry import Registry
+
+COMMAND_TIMEOUT_SECONDS = 20
+
+
+class Home:
+    """Each part is opened on first use. The arguments default to the environment's variables."""
+
+    def __init__(self, folder: Path | None = None, redis_url: str | None = None) -> None:
+        folder = folder or Path(os.environ.get("SHORTLIST_HOME") or "shortlist-data")
+        self.folder = folder.expanduser().absolute()
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.config_path = self.folder / "shortlist.yaml"
+        if redis_url is None:
+            redis_url = os.environ.get("SHORTLIST_REDIS_URL", "")
+        self.redis_url = redis_url.strip()
+        self._config_seen: tuple | None = None
+
+    @cached_property
+    def config(self) -> Config:
+        self._config_seen = self._config_signature()
+        return load_config(self.config_path)
+
+    @cached_property
+    def event_types(self) -> EventTypes:
+        return EventTypes(self.config.events)
+
+    @cached_property
+    def log(self) -> EventLog:
+        return EventLog(self.folder / "log")
+
+    @cached_property
+    def store(self) -> Store:
+        return self.open_store(COMMAND_TIMEOUT_SECONDS)
+
+    @cached_property
+    def snapshots(self) -> Snapshots:
+        return Snapshots(self.folder / "snapshots" / self.store.name)
+
+    @cached_property
+    def registry(self) -> "Registry":
+        from pipeline.registry import Registry
+
+        return Registry(self.folder / "models")
+
+    @cached_property
+    def api_key(self) -> str:
+        return os.environ.get("SHORTLIST_API_KEY", "").strip() or self._drawn_once("api.key", 24)
+
+    @cached_property
+    def metrics_key(self) -> str:
+        given = os.environ.get("SHORTLIST_METRICS_KEY", "").strip()
+        return given or self._drawn_once("metrics.key", 24)
+
+    def open_store(self, timeout_seconds: float) -> Store:
+        if not self.redis_url:
+            return SqliteStore(self.folder / "store.sqlite")
+        from feature_store.redis_store import RedisStore
+
+        namespace = self.config.store.namespace or "sl-" + self._drawn_once("namespace", 4)
+        return RedisStore(self.redis_url, namespace, timeout_seconds)
+
+    def reload_config(self) -> bool:
+        """Take up a changed file, and say so. A bad one raises once, and the old config stays."""
+        signature = self._config_signature()
+        if signature == self._config_seen:
+            return False
+        self._config_seen = signature
+        self.config = load_config(self.config_path)
+        self.event_types = EventTypes(self.config.events)
+        return True
+
+    def archive(self) -> None:
+        """Move every acknowledged write into the log."""
+        with self.lock("live"):
+            parts = self.store, self.log, self._archive()
+            archiver.refresh_and_trim(*parts, self.snapshots, self.event_types)
+
+    def is_synced(self) -> bool:
+        (epoch,) = self.store.read([layout.EPOCH])
+        stamp = sync.stamp_of(self.log, epoch.decode(), self.event_types)
+        return sync.is_synced(self.store, self.snapshots, stamp)
+
+    def sync(self) -> None:
+        """Bring live state up to date with the log. It costs little if it already is."""
+        with self.lock("live"):
+            with suppress(ShortlistError):  # A damaged snapshot is dropped, so it is built again.
+                self.snapshots.open(self.snapshots.current(), self.event_types)
+            if not self.is_synced():
+                sync.sync(self.store, self.log, self._archive(), self.snapshots, self.event_types)
+
+    def open_mirror(self) -> ItemMirror:
+        """The items as of now. `feature_store.users.read_states` gives the users."""
+        self.sync()
+        follower = self.snapshots.open(self.snapshots.current(), self.event_types)
+        follower.catch_up(self.store)
+        return follower.mirror
+
+    def lock(self, name: str) -> FileLock:
+        return FileLock(self.folder / f"{name}.lock")
+
+    def _archive(self) -> str:
+        """Returns the store's epoch."""
+        if self.redis_url and (self.folder / "store.sqlite").exists():
+            # What the embedded store took before the move to Redis.
+            embedded = SqliteStore(self.folder / "store.sqlite")
+            archiver.archive(embedded, self.log, archiver.epoch_of(embedded))
+        epoch = archiver.epoch_of(self.store)
+        archiver.archive(self.store, self.log, epoch)
+        return epoch
+
+    def _config_signature(self) -> tuple:
+        try:
+            status = self.config_path.stat()
+        except FileNotFoundError:
+            return ()
+        return status.st_ino, status.st_mtime_ns, status.st_size
+
+    def _drawn_once(self, name: str, random_bytes: int) -> str:
+        """Random text that is kept in a file which only its owner can read."""
+        path = self.folder / name
+        with self.lock("keys"):
+            path.touch(mode=0o600)
+            if not (text := path.read_text().strip()):
+                path.write_text(text := secrets.token_hex(random_bytes))
+        return text

@@ -1,0 +1,46 @@
+"""Says in one line what pydantic found wrong."""
+
+from difflib import get_close_matches
+from typing import Any, get_args, get_origin
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+Location = tuple[int | str, ...]
+SHOWN_LENGTH = 80
+
+
+def first_fault(error: ValidationError) -> ErrorDetails:
+    """An unknown field comes first, because a typo also makes the right field missing."""
+    faults = error.errors(include_url=False, include_input=False)
+    return min(faults, key=lambda fault: fault["type"] != "extra_forbidden")
+
+
+def describe(fault: ErrorDetails, model: type[BaseModel]) -> str:
+    location = fault["loc"]
+    place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in location)
+    place = place.removeprefix(".")[:SHOWN_LENGTH]
+    if fault["type"] == "extra_forbidden":
+        known = _fields_at(model, location[:-1])
+        if nearest := get_close_matches(str(location[-1])[:SHOWN_LENGTH].lower(), known, n=1):
+            return f"Unknown field `{place}`. Did you mean `{nearest[0]}`?"
+        return f"Unknown field `{place}`. The fields are: {', '.join(known)}."
+    cause = fault["msg"].removeprefix("Value error, ").rstrip(".")
+    if fault["type"] == "model_type":
+        cause = "should be an object with named fields"
+    if place:
+        return f"`{place}`: {cause[:1].lower()}{cause[1:]}."
+    return f"{cause[:1].upper()}{cause[1:]}."
+
+
+def _fields_at(annotation: Any, location: Location) -> list[str]:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is None and isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        fields = {field.alias or name: field for name, field in annotation.model_fields.items()}
+        if not location:
+            return list(fields)
+        field = fields.get(str(location[0]))
+        return _fields_at(field.annotation, location[1:]) if field else []
+    if origin in (list, tuple, dict):
+        location = location[1:]
+    return [name for argument in arguments for name in _fields_at(argument, location)]

@@ -1,0 +1,64 @@
+"""Saved mirrors, each with the journal offsets that it holds. Writers take turns."""
+
+import shutil
+import uuid
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from event_log.manifest import flush_to_disk
+from feature_store.event_types import EventTypes
+from feature_store.follower import Follower
+from feature_store.mirror import ItemMirror
+from shortlist.errors import ShortlistError
+
+
+class Snapshot(BaseModel, frozen=True):
+    name: str
+    stamp: str  # Of the sync that it descends from.
+    offsets: dict[str, int]
+
+
+class Snapshots:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._pointer = folder / "current.json"
+
+    def current(self) -> Snapshot | None:
+        try:
+            return Snapshot.model_validate_json(self._pointer.read_bytes())
+        except (FileNotFoundError, ValidationError):
+            return None
+
+    def open(self, snapshot: Snapshot | None, event_types: EventTypes) -> Follower:
+        """With no snapshot, an empty mirror at the start of the journal."""
+        if snapshot is None:
+            return Follower(ItemMirror(event_types), {})
+        folder = self._folder / snapshot.name
+        try:
+            follower = Follower(ItemMirror.load(folder, event_types), snapshot.offsets)
+            folder.stat()  # If it was removed meanwhile, some arrays were missed.
+        except (OSError, ValueError, KeyError, EOFError) as error:
+            if self.current() == snapshot:
+                self._pointer.unlink(missing_ok=True)
+            raise ShortlistError(
+                f"The snapshot in {folder} cannot be read ({error}). It is rebuilt from the log: "
+                "try again."
+            ) from error
+        return follower
+
+    def save(self, follower: Follower, stamp: str) -> None:
+        previous = self.current()
+        snapshot = Snapshot(name=uuid.uuid4().hex, stamp=stamp, offsets=follower.offsets)
+        folder = self._folder / snapshot.name
+        follower.mirror.save(folder)
+        draft = folder / self._pointer.name
+        draft.write_text(snapshot.model_dump_json())
+        for path in (*folder.rglob("*"), folder):
+            flush_to_disk(path)
+        draft.replace(self._pointer)
+        flush_to_disk(self._folder)
+        # The previous one stays, for a worker that is loading it.
+        kept = {self._pointer.name, snapshot.name, previous and previous.name}
+        for old in [path for path in self._folder.iterdir() if path.name not in kept]:
+            shutil.rmtree(old.rename(self._folder / uuid.uuid4().hex))

@@ -1,0 +1,160 @@
+"""Builds live state from the log: users' bases, and the mirror's snapshot.
+
+It overwrites only what live writes never touch, so it can be repeated, and can run beside a
+server. Callers take turns, also with the archiver.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+import orjson
+import polars as pl
+from xxhash import xxh3_64_hexdigest
+
+from event_log.log import EventLog
+from event_log.manifest import Manifest
+from event_log.view import LogView
+from feature_store import layout, notes
+from feature_store.archiver import archived_offsets
+from feature_store.event_types import EventTypes
+from feature_store.follower import Follower
+from feature_store.keys import VISITOR, keys_of
+from feature_store.mirror import ItemMirror
+from feature_store.records import COMPACT_ABOVE, RECORD, compact, records_of, with_sane_times
+from feature_store.snapshots import Snapshots
+from feature_store.store import Store
+
+SLICE_ROWS = 500_000
+# One put holds up live requests, so each is small.
+PUT_KEYS = 1000
+PUT_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class _Events:
+    """The whole log in 21 bytes an event."""
+
+    records: np.ndarray
+    owners: np.ndarray  # Positions in `visitors`.
+    in_tail: np.ndarray
+    visitors: pl.Series
+    item_ids: pl.Series
+
+
+def stamp_of(log: EventLog, epoch: str, event_types: EventTypes) -> str:
+    """Changes whenever what a sync would build does, this epoch's own writes apart."""
+    manifest = Manifest.load(log.folder)
+    other_stores = {name: offsets for name, offsets in manifest.offsets.items() if name != epoch}
+    types = {name: event_type.model_dump() for name, event_type in event_types.by_name.items()}
+    inputs = (layout.FORMAT, manifest.revision, other_stores, types)
+    return f"{epoch}:{xxh3_64_hexdigest(orjson.dumps(inputs, option=orjson.OPT_SORT_KEYS))}"
+
+
+def is_synced(store: Store, snapshots: Snapshots, stamp: str) -> bool:
+    snapshot = snapshots.current()
+    if snapshot is None or snapshot.stamp != stamp:
+        return False
+    return store.read([layout.SYNCED]) == [stamp.encode()]
+
+
+def sync(
+    store: Store, log: EventLog, epoch: str, snapshots: Snapshots, event_types: EventTypes
+) -> None:
+    stamp = stamp_of(log, epoch, event_types)  # Before the view: a later import syncs again.
+    view = log.view()
+    events = _read_events(view, epoch)
+    mirror = _build_mirror(view, events, event_types)
+    snapshots.save(Follower(mirror, archived_offsets(log, epoch)), stamp)
+    _replace_bases(store, chain(_record_bases(events), _note_bases(view, epoch)))
+    store.put_many({layout.SYNCED: stamp.encode()})
+
+
+def _read_events(view: LogView, epoch: str) -> _Events:
+    rows = with_sane_times(view.events()).with_columns(VISITOR)
+    visitors, item_ids = (
+        rows.select(pl.col(name).unique()).collect(engine="streaming").to_series()
+        for name in ("visitor", "item_id")
+    )
+    count = sum(view.event_counts().values())
+    records, owners = np.empty(count, RECORD), np.empty(count, np.uint32)
+    in_tail = np.empty(count, np.bool_)
+    numbered = rows.join(visitors.to_frame().with_row_index("owner").lazy(), on="visitor").select(
+        "item_id", "event", "timestamp", "value", "owner", in_tail=pl.col("origin") == epoch
+    )
+    start = 0
+    for batch in numbered.collect_batches(chunk_size=SLICE_ROWS, maintain_order=False):
+        place = slice(start, start := start + len(batch))
+        records[place] = records_of(batch)
+        owners[place], in_tail[place] = batch["owner"].to_numpy(), batch["in_tail"].to_numpy()
+    return _Events(records, owners, in_tail, visitors, item_ids.sort())
+
+
+def _build_mirror(view: LogView, events: _Events, event_types: EventTypes) -> ItemMirror:
+    mirror = ItemMirror(event_types)
+    catalogue = mirror.catalogue
+    catalogue.has_catalogue = view.has_catalogue
+    first = next((record.id for record in view.imports() if "items" in record.files), None)
+    changes = view.changes("items").with_columns(pl.col("received").dt.epoch("us") / 1e6)
+    for item_id, attributes, received, origin in changes.iter_rows():
+        at = None if origin == first else received
+        catalogue.change(item_id, attributes and orjson.loads(attributes), at)
+    catalogue.mention(events.item_ids)
+
+    visitor_keys = keys_of(events.visitors)
+    order = np.argsort(events.records["time"])
+    times = events.records["time"][order]
+    # A slice ends between two seconds, because the mirror orders each second's events itself.
+    for part in np.split(order, np.searchsorted(times, times[SLICE_ROWS::SLICE_ROWS])):
+        mirror.apply_events(visitor_keys[events.owners[part]], events.records[part])
+    return mirror
+
+
+def _record_bases(events: _Events) -> Iterator[tuple[str, bytes]]:
+    places = events.owners.astype(np.uint64)
+    places[events.in_tail] = len(events.visitors)
+    ends = np.cumsum(np.bincount(places.view(np.int64), minlength=len(events.visitors)))
+    places <<= np.uint64(32)
+    places |= events.records["time"]
+    order = np.argsort(places)
+    del places
+    rows = events.records.view("V16")  # Copies several times faster than the fields do.
+    start = 0
+    for visitor, end in zip(events.visitors, ends, strict=False):
+        if base := rows[order[start:end]].tobytes():
+            key = layout.key(layout.partition_of(visitor), layout.BASE, visitor)
+            yield key, compact(base) if len(base) > COMPACT_ABOVE else base
+        start = end
+
+
+def _note_bases(view: LogView, epoch: str) -> Iterator[tuple[str, bytes]]:
+    received = pl.col("received").dt.epoch("us")
+    changes = view.changes("users").filter(pl.col("origin") != epoch).drop_nulls("attributes")
+    patches = changes.select(user_id="id", received=received, content="attributes")
+    other = pl.coalesce("u:" + pl.col("from_user_id"), "a:" + pl.col("anonymous_id"))
+    as_json = other.map_elements(lambda identity: orjson.dumps(identity).decode(), pl.String)
+    links = view.merges().select("user_id", received=received, content=as_json)
+    note = pl.format("[{},{}]\n", "received", "content")
+    by_user = pl.concat([patches, links]).group_by("user_id").agg(note.str.join())
+    for user_id, text in by_user.iter_rows():
+        visitor, base = f"u:{user_id}", text.encode()
+        key = layout.key(layout.partition_of(visitor), layout.BASE_NOTES, visitor)
+        yield key, notes.compact(base) if len(base) > notes.COMPACT_ABOVE else base
+
+
+def _replace_bases(store: Store, bases: Iterable[tuple[str, bytes]]) -> None:
+    written: set[int] = set()
+    batch: dict[str, bytes] = {}
+    size = 0
+    for key, base in bases:
+        written.add(hash(key))
+        batch[key] = base
+        size += len(base)
+        if len(batch) >= PUT_KEYS or size >= PUT_BYTES:
+            store.put_many(batch)
+            batch, size = {}, 0
+    store.put_many(batch)
+    # What is left came from an import that was undone.
+    for keys in store.keys(f"{{*}}:{layout.BASE}*"):
+        store.delete([key for key in keys if hash(key) not in written and layout.is_base(key)])

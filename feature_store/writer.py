@@ -1,0 +1,151 @@
+"""Turns callers' messages into store writes. Each method stores all of its batch, or raises."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+import orjson
+from xxhash import xxh3_128_hexdigest
+
+from feature_store import journal, layout, notes, records
+from feature_store.keys import visitor_of
+from feature_store.settings import StoreSettings
+from feature_store.store import DUPLICATE, Store, StoreUnavailable, Write
+from shortlist.writes import Event, Item, Merge, User
+
+# Shops' webhooks retry for days.
+ORDER_DEDUPE_SECONDS = 7 * 86_400
+
+
+class Writer:
+    """Methods return how many of the messages were duplicates."""
+
+    def __init__(self, store: Store, settings: StoreSettings) -> None:
+        self._store = store
+        self._dedupe_seconds = int(settings.dedupe_hours * 3600)
+        self._anonymous_seconds = int(settings.anonymous_days * 86_400)
+
+    def events(self, events: Sequence[Event], latest: float) -> int:
+        """`latest` is the time of the latest activity, which an event dated ahead is moved to."""
+        received = _now()
+        order_lines: Counter[tuple] = Counter()
+        writes = []
+        for event in events:
+            visitor = visitor_of(event.user_id, event.anonymous_id)
+            assert visitor is not None
+            partition, row = layout.partition_of(visitor), _event_row(event, received)
+            dedupe_key, dedupe_ttl = "", self._dedupe_seconds
+            if event.event_id is not None:
+                dedupe_key = _dedupe_key(partition, visitor, event.event_id)
+            elif event.order_id is not None:
+                # Two lines of one order may look alike, and both count.
+                order_line = (visitor, event.order_id, event.item_id, row["event"])
+                order_lines[order_line] += 1
+                dedupe_key = _dedupe_key(partition, *order_line, order_lines[order_line])
+                dedupe_ttl = max(dedupe_ttl, ORDER_DEDUPE_SECONDS)
+            key, record = layout.key(partition, layout.TAIL, visitor), record_of(row, latest)
+            ttl = self._anonymous_seconds if event.user_id is None else 0
+            line = journal.line(row)
+            writes.append(Write(partition, line, key, record, ttl, dedupe_key, dedupe_ttl))
+        return self._write("events", writes, records.compact, records.COMPACT_ABOVE)
+
+    def items(self, items: Sequence[Item]) -> int:
+        return self._change_items([(item.item_id, _attributes(item, "item_id")) for item in items])
+
+    def delete_items(self, item_ids: Sequence[str]) -> int:
+        return self._change_items([(item_id, None) for item_id in item_ids])
+
+    def users(self, users: Sequence[User]) -> int:
+        received = _now()
+        writes = []
+        for user in users:
+            attributes = _attributes(user, "user_id")
+            row = _change_row(user.user_id, attributes, received)
+            writes.append(_note(user.user_id, row, notes.note(received, attributes)))
+        return self._write("users", writes, notes.compact, notes.COMPACT_ABOVE)
+
+    def merge(self, merge: Merge) -> int:
+        received = _now()
+        other = visitor_of(merge.from_user_id, merge.anonymous_id)
+        assert other is not None
+        row = merge.model_dump() | {"received": received}
+        link = _note(merge.user_id, row, notes.note(received, other))
+        link = link._replace(
+            dedupe_key=_dedupe_key(link.partition, "merge", merge.user_id, other),
+            dedupe_ttl=self._dedupe_seconds,
+        )
+        partition = layout.partition_of(other)
+        keep_for_good = Write(partition, b"", layout.key(partition, layout.TAIL, other))
+        return self._write("merges", [link, keep_for_good], notes.compact, notes.COMPACT_ABOVE)
+
+    def served(self, lines: Sequence[bytes]) -> None:
+        """The same lines may be sent again after a failure, and are stored once."""
+        once = _dedupe_key(layout.SERVED, lines[0].decode())
+        write = Write(layout.SERVED, b"".join(lines), dedupe_key=once, dedupe_ttl=3600)
+        self._store.write("served", [write])
+
+    def _change_items(self, changes: Sequence[tuple[str, dict | None]]) -> int:
+        received = _now()
+        lines = b"".join(journal.line(_change_row(*change, received)) for change in changes)
+        self._store.write("items", [Write(layout.CATALOGUE, lines)])
+        return 0
+
+    def _write(
+        self, table: str, writes: list[Write], compact: Callable[[bytes], bytes], cap: int
+    ) -> int:
+        lengths = self._store.write(table, writes)
+        # Only on passing a multiple of the cap, so that a value that stays long is not redone.
+        overgrown = {
+            write.key
+            for write, length in zip(writes, lengths, strict=True)
+            if length >= cap and length // cap > (length - len(write.data)) // cap
+        }
+        with suppress(StoreUnavailable):  # The writes are stored all the same.
+            for key in overgrown:
+                (value,) = self._store.read([key])
+                self._store.replace_prefix(key, value, compact(value))
+        return lengths.count(DUPLICATE)
+
+
+def record_of(row: dict, latest: float) -> bytes:
+    """An event's record, from its row in the journal."""
+    seconds = records.sane_time(row["timestamp"] // 10**6, row["received"] // 10**6, latest)
+    return records.pack(row["item_id"], row["event"], seconds, row.get("value"))
+
+
+def _now() -> int:
+    return time.time_ns() // 1000
+
+
+def _event_row(event: Event, received: int) -> dict:
+    row = {name: value for name, value in event.__dict__.items() if value is not None}
+    row["timestamp"] = round(event.timestamp.timestamp() * 1e6) if event.timestamp else received
+    row["received"] = received
+    if event.user_id is not None:
+        row.pop("anonymous_id", None)
+    if event.context is not None:
+        row["context"] = orjson.dumps(event.context).decode()
+    if event.event == "purchase" and (event.quantity or 0) < 0:
+        row["event"] = "return"
+    return row
+
+
+def _attributes(message: Item | User, id_field: str) -> dict:
+    return message.model_dump(exclude={id_field}, exclude_unset=True)
+
+
+def _change_row(changed_id: str, attributes: dict | None, received: int) -> dict:
+    text = None if attributes is None else orjson.dumps(attributes).decode()
+    return {"id": changed_id, "attributes": text, "received": received}
+
+
+def _note(user_id: str, row: dict, note: bytes) -> Write:
+    visitor = f"u:{user_id}"
+    partition = layout.partition_of(visitor)
+    key = layout.key(partition, layout.TAIL_NOTES, visitor)
+    return Write(partition, journal.line(row), key, note)
+
+
+def _dedupe_key(partition: str, *parts: object) -> str:
+    return layout.key(partition, layout.DEDUPE, xxh3_128_hexdigest(orjson.dumps(parts)))
