@@ -1,0 +1,75 @@
+"""The config's surfaces, restrictions and time budget."""
+
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import Field, StringConstraints, ValidationError, field_validator
+from pydantic_core import InitErrorDetails
+
+from rerank.diversity import DEFAULT_STRENGTH
+from rerank.filters import Filter
+from rerank.rules.restrictions import Restriction
+from rerank.rules.table import Rules
+from rerank.section import Section
+from rerank.seen import SeenPolicy
+
+Intent = Literal["home", "reorder", "similar", "cart", "email"]
+INTENTS: tuple[Intent, ...] = get_args(Intent)
+SurfaceName = Annotated[str, StringConstraints(pattern=r"^[\w.-]{1,64}$")]
+
+
+class Surface(Rules):
+    """A place that shows lists. What it leaves unset comes from the built-in one it is `from`."""
+
+    intent: Intent = Field("home", alias="from")
+    sources: list[str] | None = Field(None, min_length=1, description="By default, all that suit.")
+    ranker: Literal["trees", "fusion"] = "trees"
+    seen: SeenPolicy = SeenPolicy()
+    filter: Filter | None = None
+    diversity: float = Field(DEFAULT_STRENGTH, ge=0, lt=1)
+
+    def under(self, changes: "Surface") -> "Surface":
+        seen = self.seen.model_dump() | _set_fields(changes.seen)
+        return self.model_copy(update=_set_fields(changes) | {"seen": SeenPolicy(**seen)})
+
+
+# The events that keep an item off each built-in surface, where that is not all of them.
+_SEEN_EVENTS: dict[str, list[str]] = {"reorder": [], "similar": ["purchase"], "cart": []}
+
+
+class PipelineSettings(Section):
+    time_budget_ms: float = Field(100, gt=0, description="After this, a request skips stages.")
+    restrictions: list[Restriction] = []
+    surfaces: dict[SurfaceName, Surface] = {}
+
+    @field_validator("surfaces")
+    @classmethod
+    def _come_from_built_in_ones(cls, surfaces: dict[str, Surface]) -> dict[str, Surface]:
+        for name, surface in surfaces.items():
+            has_from = "intent" in surface.model_fields_set
+            if name in INTENTS and has_from and surface.intent != name:
+                cause = "a built-in surface takes no `from`; give yours another name"
+            elif name not in INTENTS and not has_from:
+                cause = f"a surface of your own needs `from`, one of {', '.join(INTENTS)}"
+            else:
+                continue
+            # A nested error keeps the surface's name in the location, and so gives its line.
+            fault = InitErrorDetails(
+                type="value_error", loc=(name,), input=name, ctx={"error": ValueError(cause)}
+            )
+            raise ValidationError.from_exception_data(cls.__name__, [fault])
+        return surfaces
+
+    def all_surfaces(self) -> dict[str, Surface]:
+        """The built-in surfaces as configured, and the user's own with what they inherit."""
+        surfaces: dict[str, Surface] = {}
+        for intent in INTENTS:
+            seen = SeenPolicy(events=_SEEN_EVENTS.get(intent))
+            built_in = Surface.model_validate({"from": intent, "seen": seen})
+            surfaces[intent] = built_in.under(self.surfaces.get(intent, Surface.model_validate({})))
+        for name, own in self.surfaces.items():
+            surfaces.setdefault(name, surfaces[own.intent].under(own))
+        return surfaces
+
+
+def _set_fields(section: Section) -> dict[str, Any]:
+    return {name: getattr(section, name) for name in section.model_fields_set}

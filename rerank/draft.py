@@ -1,0 +1,197 @@
+"""A list in the making: what rules work on, and how the page is filled from it."""
+
+from collections.abc import Callable, Iterator
+from typing import Protocol
+
+import numpy as np
+
+from rerank.conditions import Condition, Situation
+from rerank.eligibility import Eligibility
+
+# Items that retrieval missed start just above this, and below every candidate.
+MISSED_MERIT = 0.2
+
+
+class Supply(Protocol):
+    """Where more items come from. Both give rows, best first, and the source of each."""
+
+    tier: str
+
+    def personal(self, allowed: np.ndarray, count: int) -> tuple[np.ndarray, list[str]]: ...
+
+    def popular(self, allowed: np.ndarray, count: int) -> tuple[np.ndarray, list[str]]:
+        """Gives fewer than `count` only if no more are allowed."""
+
+
+class Limit(Protocol):
+    """A bound on what one page holds, which gives way rather than leave it short."""
+
+    name: str
+
+    def has_room(self, variant: int) -> bool: ...
+
+    def count(self, variant: int) -> None: ...
+
+    def room_left(self) -> Condition: ...
+
+
+class Draft:
+    """`rows`, `variants` and `merits` share an index. The ranked candidates come first."""
+
+    def __init__(
+        self,
+        situation: Situation,
+        eligible: Eligibility,
+        supply: Supply,
+        rows: np.ndarray,
+        merits: np.ndarray,
+        leaders: np.ndarray,
+        first_position: int,
+    ) -> None:
+        self.situation, self.eligible, self.supply = situation, eligible, supply
+        self.rows, self.merits = rows, merits
+        self.variants = eligible.first_variants(rows, eligible.variants)
+        self.size, self.first_position = situation.request.limit, first_position
+        self.ranked_count = len(rows)
+        self.added_sources: list[str] = []
+        self.limits: list[Limit] = []
+        self.slots: dict[int, int] = {}  # From a place on the page to an index.
+        self._leaders: np.ndarray | None = leaders  # The page's indexes, until a rule changes them.
+        self._weights: list[tuple[str, Callable[[np.ndarray], np.ndarray]]] = []
+        self._notes: dict[int, list[str]] = {}
+
+    def weigh(self, name: str, factors: Callable[[np.ndarray], np.ndarray]) -> None:
+        """Multiplies merits by `factors(rows)`: of those here, and of those added later."""
+        self._weights.append((name, factors))
+        self.merits = self.merits * factors(self.rows)
+        self._leaders = None
+
+    def add(self, rows: np.ndarray, sources: list[str], mask: np.ndarray) -> np.ndarray:
+        """Adds products, as their first variant in the mask. Returns their indexes."""
+        indexes = np.arange(len(self.rows), len(self.rows) + len(rows))
+        merits = MISSED_MERIT + 0.01 / (indexes - self.ranked_count + 2)
+        for _, factors in self._weights:
+            merits *= factors(rows)
+        self.rows = np.concatenate([self.rows, rows.astype(np.int32)])
+        self.merits = np.concatenate([self.merits, merits])
+        self.variants = np.concatenate([self.variants, self.eligible.first_variants(rows, mask)])
+        self.added_sources += sources
+        self._leaders = None
+        return indexes
+
+    def index_of(self, row: int, source: str) -> int:
+        """Where an eligible product is, once it has been added if need be."""
+        found = np.flatnonzero(self.rows == row)
+        if not len(found):
+            found = self.add(np.array([row], np.int32), [source], self.eligible.variants)
+        return int(found[0])
+
+    def bring_in(self, mask: np.ndarray, count: int) -> None:
+        """Adds the user's best `count` products that have such a variant and are not yet here."""
+        missing = self.eligible.products_with(mask)
+        missing[self.rows] = False
+        if missing.any():
+            self.add(*self.supply.personal(missing, count), mask)
+
+    def prefer(self, mask: np.ndarray) -> np.ndarray:
+        """Lists products as a variant in the mask where they have one, and says which do."""
+        variants = self.eligible.first_variants(self.rows, mask)
+        changed = (variants >= 0) & ~mask[self.variants]
+        self.variants = np.where(changed, variants, self.variants)
+        return variants >= 0
+
+    def order(self) -> np.ndarray:
+        return np.argsort(-self.merits, kind="stable")
+
+    def is_open(self, position: int) -> bool:
+        place = position - self.first_position
+        return 0 <= place < self.size and place not in self.slots
+
+    def place(self, position: int, index: int, name: str) -> None:
+        """Gives an open position to an item, if it may be listed and has none yet."""
+        if self._admit(np.array([index]), 1):
+            self.slots[position - self.first_position] = index
+            self.note(index, name)
+
+    def note(self, index: int, name: str) -> None:
+        self._notes.setdefault(index, []).append(name)
+
+    def rules_of(self, index: int) -> list[str]:
+        """The rules that acted on an item."""
+        row = self.rows[index : index + 1]
+        weighed = [name for name, factors in self._weights if factors(row)[0] != 1]
+        return weighed + self._notes.get(index, [])
+
+    def fill(self, resting: np.ndarray | None) -> tuple[list[int], list[float]]:
+        """The page's indexes and scores. `resting` rows are listed only if nothing else is left."""
+        room = self.size - len(self.slots)
+        if self.limits:
+            chosen = self._within_limits(room, resting)
+        elif self._leaders is not None and not self.slots:
+            chosen = self._admit(self._leaders, room)
+        else:
+            chosen = self._admit(self.order(), room)
+        if len(chosen) == self.size and not self.limits:
+            return chosen, self.merits[chosen].tolist()
+        if len(chosen) < room:
+            chosen += self._whatever_is_left(room - len(chosen), resting)
+        scores = np.minimum.accumulate(self.merits[chosen]).tolist()
+        for place, index in sorted(self.slots.items()):
+            neighbours = scores[: max(place, 1)] or [1.0]
+            chosen.insert(place, index)
+            scores.insert(place, neighbours[-1])
+        return chosen, scores
+
+    def _admit(self, order: np.ndarray, room: int) -> list[int]:
+        return self.eligible.admit(order, self.rows, self.variants, room)
+
+    def _top_up(self, mask: np.ndarray, count: int, resting: np.ndarray | None) -> np.ndarray:
+        """Adds popular products that have a variant in the mask. Returns them in merit's order."""
+        eligible = self.eligible
+        allowed = eligible.products if mask is eligible.variants else eligible.products_with(mask)
+        if resting is not None:
+            allowed = allowed.copy()
+            allowed[resting] = False
+        if not allowed.any():
+            return np.empty(0, np.int64)
+        indexes = self.add(*self.supply.popular(allowed, count), mask)
+        return indexes[np.argsort(-self.merits[indexes], kind="stable")]
+
+    def _whatever_is_left(self, room: int, resting: np.ndarray | None) -> list[int]:
+        """Limits give way first, then fatigue."""
+        chosen = self._admit(self.order(), room)
+        if len(chosen) < room:
+            more = self._top_up(self.eligible.variants, room - len(chosen), resting)
+            chosen += self._admit(more, room - len(chosen))
+        if len(chosen) < room and resting is not None:
+            more = self._top_up(self.eligible.variants, room - len(chosen), None)
+            for index in self._admit(more, room - len(chosen)):
+                chosen.append(index)
+                self.note(index, "fatigue gave way")
+        return chosen
+
+    def _within_limits(self, room: int, resting: np.ndarray | None) -> list[int]:
+        for index in self.slots.values():
+            for limit in self.limits:
+                limit.count(self.variants[index])
+        chosen = list(self._fitting(self.order(), room))
+        while len(chosen) < room:
+            fits = self.eligible.passing(("$and", *(limit.room_left() for limit in self.limits)))
+            more = self._top_up(fits, 4 * room + 64, resting)
+            if not (fitting := list(self._fitting(more, room - len(chosen)))):
+                break
+            chosen += fitting
+        return chosen
+
+    def _fitting(self, order: np.ndarray, room: int) -> Iterator[int]:
+        for place, variant in enumerate(self.variants[order].tolist()):
+            if room == 0:
+                return
+            if full := [limit.name for limit in self.limits if not limit.has_room(variant)]:
+                self.note(int(order[place]), f"{full[0]} gave way")
+                continue
+            for index in self._admit(order[place : place + 1], 1):
+                for limit in self.limits:
+                    limit.count(variant)
+                room -= 1
+                yield index

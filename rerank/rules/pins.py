@@ -1,0 +1,59 @@
+"""A position that goes to one item, or to the best item that passes a filter."""
+
+from typing import Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from rerank.conditions import Origin
+from rerank.draft import Draft
+from rerank.filters import Filter
+from rerank.section import Section
+
+
+class Pin(Section):
+    """If no such item is eligible, the position is filled as usual."""
+
+    position: int = Field(ge=1)
+    item_id: str | None = None
+    when: Filter | None = None
+
+    @model_validator(mode="after")
+    def _names_one_thing(self) -> Self:
+        if (self.item_id is None) == (self.when is None):
+            raise ValueError("a pin needs exactly one of item_id and when")
+        return self
+
+    def apply(self, draft: Draft) -> None:
+        if not draft.is_open(self.position):
+            return
+        if self.when is not None:
+            mask = draft.eligible.passing(draft.situation.bind(self.when, Origin.CONFIG))
+            pin_best(draft, self.position, mask, "pin")
+        elif self.item_id is not None:
+            row = int(draft.situation.catalogue.product_rows([self.item_id])[0])
+            if row >= 0 and draft.eligible.products[row]:
+                index = draft.index_of(row, "pin")
+                if (variant := named_variant(draft, self.item_id)) >= 0:
+                    draft.variants[index] = variant
+                draft.place(self.position, index, "pin")
+
+
+def named_variant(draft: Draft, item_id: str) -> int:
+    """The variant with this id if it is eligible, else -1: a sibling then stands in for it."""
+    variant = draft.situation.catalogue.variant_row(item_id)
+    return variant if variant >= 0 and draft.eligible.variants[variant] else -1
+
+
+def pin_best(draft: Draft, position: int, mask: np.ndarray, name: str) -> None:
+    """Gives a position to the best product that has a variant in the mask, if there is one."""
+    for searched in (False, True):
+        variants = draft.eligible.first_variants(draft.rows, mask)
+        matching = np.flatnonzero((variants >= 0) & draft.eligible.products[draft.rows])
+        if len(matching):
+            best = int(matching[draft.merits[matching].argmax()])
+            draft.variants[best] = variants[best]
+            draft.place(position, best, name)
+            return
+        if not searched:
+            draft.bring_in(mask, 1)

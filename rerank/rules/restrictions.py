@@ -1,0 +1,18 @@
+"""Age, region and licence limits, which hold on every surface whatever a request says."""
+
+from rerank.conditions import Condition, Origin, Situation
+from rerank.filters import Filter
+from rerank.section import Section
+
+
+class Restriction(Section):
+    """Items that pass `when` (all, by default) are listed only if they pass `require`."""
+
+    when: Filter | None = None
+    require: Filter
+
+    def condition(self, situation: Situation) -> Condition:
+        required = situation.bind(self.require, Origin.RESTRICTION)
+        if self.when is None:
+            return required
+        return "$or", situation.bind_opposite(self.when, Origin.RESTRICTION), required

@@ -1,0 +1,80 @@
+"""What callers send to get a list, and what they get back."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, Field
+
+from shortlist.writes import MAX_BATCH, Id, OptionalId, Timestamp, _Message, _storable
+
+MAX_LIMIT = 500
+MAX_SEEDS = 500
+MAX_CANDIDATES = 5000
+MAX_SHELVES = 50
+
+Tier = Literal["ranker", "fusion", "popular", "static"]
+JsonObject = Annotated[dict[str, Any], AfterValidator(_storable)]
+Factor = Annotated[float, Field(ge=0, le=1000)]
+
+
+class RequestBoost(_Message):
+    """Multiplies the scores of the items that pass a filter. A factor below 1 buries them."""
+
+    when: JsonObject
+    factor: Factor
+
+
+class RecommendRequest(_Message):
+    """Every field is optional. With both ids, the list is the user's."""
+
+    user_id: OptionalId = None
+    anonymous_id: OptionalId = None
+    surface: str = Field("home", max_length=64)
+    limit: int = Field(10, ge=1, le=MAX_LIMIT)
+    item_ids: list[Id] | None = Field(
+        None, max_length=MAX_SEEDS, description="Seeds, the cart, or a new user's interests."
+    )
+    exclude: list[Id] | None = Field(None, max_length=MAX_BATCH)
+    filter: JsonObject | None = Field(None, examples=[{"price": {"$lte": 50}}])
+    boost: list[RequestBoost] | None = Field(None, max_length=20)
+    context: JsonObject | None = None
+    fields: list[str] | None = Field(None, max_length=100, description="Attributes to return.")
+    cursor: str | None = Field(None, max_length=1 << 18, description="From the page before.")
+    explain: bool = False
+    timestamp: Timestamp | None = Field(None, description="The request's moment, for replays.")
+
+
+class RankRequest(RecommendRequest):
+    """Orders the caller's own items."""
+
+    candidates: list[Id] = Field(max_length=MAX_CANDIDATES)
+
+
+class BatchRequest(_Message):
+    """Several lists at once. Earlier ones get the first pick."""
+
+    requests: list[RecommendRequest] = Field(max_length=MAX_SHELVES)
+    distinct: bool | None = Field(
+        None, description="No item twice in the batch. By default, none twice for one visitor."
+    )
+
+
+class ListedItem(BaseModel):
+    item_id: str
+    position: int = Field(description="From 1, and continuing across pages.")
+    score: float = Field(description="Orders this reply's items, and means nothing beyond it.")
+    source: str
+    fields: dict[str, Any] | None = None
+    explain: dict[str, Any] | None = None
+
+
+class Reply(BaseModel):
+    request_id: str
+    tier: Tier
+    fallback_reason: str | None = Field(None, description="Why the tier is not `ranker`.")
+    model_version: str | None
+    cursor: str | None = Field(description="Null after the last page.")
+    items: list[ListedItem]
+
+
+class BatchReply(BaseModel):
+    replies: list[Reply]
