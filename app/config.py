@@ -5,7 +5,7 @@ from pathlib import Path
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
-from app.validation import Location, describe, first_fault
+from app.validation import Location, describe, faults_of
 from feature_store.event_types import EventType, EventTypes
 from feature_store.settings import StoreSettings
 from shortlist.errors import ShortlistError
@@ -38,19 +38,15 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def load_config(path: Path) -> Config:
-    """The defaults if there is no file. A section with nothing under it counts as left out."""
-    try:
-        text = path.read_bytes()
-    except FileNotFoundError:
-        return Config()
+def parse_config(text: bytes, path: Path) -> Config:
+    """`path` is for messages. A section with nothing under it counts as left out."""
     try:
         settings = yaml.load(text, _Loader) or {}
         if isinstance(settings, dict):
             settings = {name: value for name, value in settings.items() if value is not None}
         return Config.model_validate(settings)
     except ValidationError as error:
-        fault = first_fault(error)
+        fault = faults_of(error)[0]
         line = _line_of(yaml.compose(text, _Loader), fault["loc"])
         raise ShortlistError(f"{path}, line {line}: {describe(fault, Config)}") from error
     except yaml.MarkedYAMLError as error:

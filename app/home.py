@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
-from app.config import Config, load_config
+from app.config import Config, parse_config
 from event_log.log import EventLog
 from feature_store import archiver, layout, sync
 from feature_store.event_types import EventTypes
@@ -36,12 +36,16 @@ class Home:
         if redis_url is None:
             redis_url = os.environ.get("SHORTLIST_REDIS_URL", "")
         self.redis_url = redis_url.strip()
-        self._config_seen: tuple | None = None
+        self._last_read: bytes | None = None
+        self._refused_text: bytes | None = None
+
+    @cached_property
+    def config_text(self) -> bytes:
+        return self._read_config()
 
     @cached_property
     def config(self) -> Config:
-        self._config_seen = self._config_signature()
-        return load_config(self.config_path)
+        return parse_config(self.config_text, self.config_path)
 
     @cached_property
     def event_types(self) -> EventTypes:
@@ -84,11 +88,14 @@ class Home:
 
     def reload_config(self) -> bool:
         """Take up a changed file, and say so. A bad one raises once, and the old config stays."""
-        signature = self._config_signature()
-        if signature == self._config_seen:
+        text, before = self._read_config(), self._last_read
+        self._last_read = text
+        # Two reads in a row must agree, because an editor empties a file before it writes it.
+        if text != before or text in (self.config_text, self._refused_text):
             return False
-        self._config_seen = signature
-        self.config = load_config(self.config_path)
+        self._refused_text = text
+        self.config = parse_config(text, self.config_path)
+        self.config_text, self._refused_text = text, None
         self.event_types = EventTypes(self.config.events)
         return True
 
@@ -131,12 +138,11 @@ class Home:
         archiver.archive(self.store, self.log, epoch)
         return epoch
 
-    def _config_signature(self) -> tuple:
+    def _read_config(self) -> bytes:
         try:
-            status = self.config_path.stat()
+            return self.config_path.read_bytes()
         except FileNotFoundError:
-            return ()
-        return status.st_ino, status.st_mtime_ns, status.st_size
+            return b""
 
     def _drawn_once(self, name: str, random_bytes: int) -> str:
         """Random text that is kept in a file which only its owner can read."""

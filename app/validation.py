@@ -10,16 +10,17 @@ Location = tuple[int | str, ...]
 SHOWN_LENGTH = 80
 
 
-def first_fault(error: ValidationError) -> ErrorDetails:
-    """An unknown field comes first, because a typo also makes the right field missing."""
+def faults_of(error: ValidationError) -> list[ErrorDetails]:
+    """Unknown fields come first, because a typo also makes the right field missing."""
     faults = error.errors(include_url=False, include_input=False)
-    return min(faults, key=lambda fault: fault["type"] != "extra_forbidden")
+    return sorted(faults, key=lambda fault: fault["type"] != "extra_forbidden")
 
 
-def describe(fault: ErrorDetails, model: type[BaseModel]) -> str:
+def describe(fault: ErrorDetails, model: type[BaseModel], skip: int = 0) -> str:
+    """`skip` leaves out the first steps of the fault's place, where the reader knows them."""
     location = fault["loc"]
-    place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in location)
-    place = place.removeprefix(".")[:SHOWN_LENGTH]
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in location[skip:])
+    place = "".join(steps).removeprefix(".")[:SHOWN_LENGTH]
     if fault["type"] == "extra_forbidden":
         known = _fields_at(model, location[:-1])
         if nearest := get_close_matches(str(location[-1])[:SHOWN_LENGTH].lower(), known, n=1):

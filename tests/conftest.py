@@ -43,3 +43,11 @@ def store(store_url, tmp_path):
         opened = SqliteStore(tmp_path / "store.sqlite")
     yield opened
     opened.close()
+
+
+@pytest.fixture
+def home(store_url, tmp_path):
+    """An empty home folder, on each store."""
+    from app.home import Home
+
+    return Home(tmp_path / "home", store_url)

@@ -1,0 +1,52 @@
+"""Served lists on their way to the journal. A request only adds one to a list in memory."""
+
+import time
+from contextlib import suppress
+from typing import Any
+
+from app import metrics
+from feature_store import journal
+from feature_store.store import StoreUnavailable
+from feature_store.writer import Writer
+
+MAX_QUEUED = 100_000
+LINES_A_WRITE = 1000
+
+
+class ServedQueue:
+    def __init__(self) -> None:
+        self._lines: list[bytes] = []
+        # The lines of a write that failed are sent again as they were, so they count once.
+        self._sending = 0
+
+    def __len__(self) -> int:
+        return len(self._lines)
+
+    def add(self, user_id: str | None, anonymous_id: str | None, surface: str, reply: Any) -> None:
+        if len(self._lines) >= MAX_QUEUED:
+            metrics.UNLOGGED.inc()
+            return
+        items = reply["items"]
+        row = {
+            "request_id": reply["request_id"],
+            "user_id": user_id,
+            "anonymous_id": anonymous_id if user_id is None else None,
+            "surface": surface,
+            "tier": reply["tier"],
+            "model_version": reply["model_version"],
+            "first_position": items[0]["position"] if items else 1,
+            "item_ids": [item["item_id"] for item in items],
+            "sources": [item["source"] for item in items],
+            "received": time.time_ns() // 1000,
+        }
+        self._lines.append(journal.line(row))
+
+    def flush(self, writer: Writer) -> None:
+        """Write what is queued now. One thread may flush while another adds."""
+        left = len(self._lines)
+        with suppress(StoreUnavailable):
+            while left:
+                self._sending = self._sending or min(left, LINES_A_WRITE)
+                writer.served(self._lines[: self._sending])
+                del self._lines[: self._sending]
+                left, self._sending = left - self._sending, 0

@@ -1,0 +1,129 @@
+"""`serve`'s first process. It owns the port, and keeps the others running."""
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from app import runtime
+from app.child import Chore, StopRequest, logger, start_logging
+from app.home import Home
+from app.schedule import Schedule
+from feature_store.store import StoreUnavailable
+from shortlist.errors import ShortlistError
+
+TICK_SECONDS = 0.1
+STOP_SECONDS = 12
+# A process that fails this often, each time soon after its start, will not mend itself.
+MAX_QUICK_FAILURES = 3
+QUICK_SECONDS = 20
+
+
+class _Kept:
+    """A process that is started again when it ends."""
+
+    def __init__(self, module: str, *arguments: object, **options: Any) -> None:
+        self._arguments = [module, str(os.getpid()), *map(str, arguments)]
+        self._options = options
+        self._quick_failures = 0
+        self._start()
+
+    def revive(self) -> None:
+        if (status := self.process.poll()) is None:
+            return
+        is_quick = status > 0 and time.monotonic() - self._started < QUICK_SECONDS
+        self._quick_failures = self._quick_failures + 1 if is_quick else 0
+        if self._quick_failures >= MAX_QUICK_FAILURES:
+            raise ShortlistError(f"{self._arguments[0]} fails as it starts: see the lines above.")
+        logger.error("%s ended with status %d; starting another.", self._arguments[0], status)
+        self._start("--replacement")
+
+    def _start(self, *flags: str) -> None:
+        self.process = _python(*self._arguments, *flags, **self._options)
+        self._started = time.monotonic()
+
+
+def supervise(home: Home, host: str, port: int, workers: int) -> None:
+    """Serve until SIGTERM or SIGINT."""
+    start_logging()
+    _ = home.config, home.api_key, home.metrics_key  # A fault in these ends the command here.
+    with ExitStack() as stack:
+        listener = stack.enter_context(_listen(host, port))
+        try:
+            home.sync()
+        except StoreUnavailable as error:
+            logger.warning("Starting with static lists. %s", error)
+        stop = StopRequest()
+
+        settings = {"SHORTLIST_HOME": str(home.folder), "SHORTLIST_REDIS_URL": home.redis_url}
+        temp = stack.enter_context(tempfile.TemporaryDirectory(prefix="shortlist-"))
+        serving = os.environ | settings | runtime.ONE_THREAD | {"PROMETHEUS_MULTIPROC_DIR": temp}
+        # A process that starts while the config file is bad uses this copy.
+        good_config = Path(temp) / "shortlist.yaml"
+        good_config.write_bytes(home.config_text)
+        # Stopped in reverse, so the keeper archives what the workers write as they stop.
+        keeper = _Kept("app.keeper", good_config, env=serving)
+        stack.callback(lambda: _stop([keeper.process]))
+        descriptor = listener.fileno()
+        pool = [
+            _Kept("app.worker", good_config, descriptor, env=serving, pass_fds=[descriptor])
+            for _ in range(workers)
+        ]
+        stack.callback(lambda: _stop(worker.process for worker in pool))
+        stack.callback(listener.close)
+        schedule = Schedule(
+            home.folder / "last-scheduled-training",
+            time.time(),
+            lambda: _python("app", "train", env=os.environ | settings),
+        )
+        stack.callback(lambda: _stop([schedule.run] if schedule.run else []))
+
+        given = os.environ.get("SHORTLIST_API_KEY", "").strip()
+        key = "SHORTLIST_API_KEY" if given else home.folder / "api.key"
+        address = f"[{host}]" if ":" in host else host
+        logger.info("Listening on http://%s:%d. The key is in %s.", address, port, key)
+        scheduling = Chore("Starting a training run")
+        while not stop:
+            for kept in (keeper, *pool):
+                kept.revive()
+            with suppress(ShortlistError, OSError):  # The workers report it.
+                if home.reload_config():
+                    good_config.write_bytes(home.config_text)
+            with scheduling.attempt():
+                schedule.tick(time.time(), home.config.training.every_hours)
+            time.sleep(TICK_SECONDS)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        cause = (error.strerror or str(error)).partition(" (")[0]
+        raise ShortlistError(
+            f"Cannot listen on {host}:{port}: {cause}. Choose another --port or --host."
+        ) from error
+
+
+def _python(module: str, *arguments: str, **options: Any) -> subprocess.Popen:
+    # -P: the working folder may hold the user's own package named `app`.
+    command = [sys.executable, "-P", "-m", module, *arguments]
+    return subprocess.Popen(command, stdin=subprocess.DEVNULL, **options)
+
+
+def _stop(processes: Iterable[subprocess.Popen]) -> None:
+    processes = list(processes)
+    for process in processes:
+        process.terminate()
+    deadline = time.monotonic() + STOP_SECONDS
+    for process in processes:
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(deadline - time.monotonic())
+        process.kill()
+        process.wait()

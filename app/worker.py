@@ -1,0 +1,80 @@
+"""One serving process, which the supervisor starts and hands its socket to."""
+
+import asyncio
+import gc
+import socket
+import sys
+from collections.abc import Awaitable, Callable
+
+import uvicorn
+import uvloop
+
+from app.child import Chore, StopRequest, start_child
+from app.gateway import Gateway
+from app.home import Home
+from app.reloader import Reloader
+from app.service import Service
+
+TICK_SECONDS = 0.1
+RETRY_SECONDS = 1
+DRAIN_SECONDS = 10
+
+
+async def serve(
+    home: Home, stop: StopRequest, listener: socket.socket, is_replacement: bool
+) -> None:
+    service = Service(home)
+    server = uvicorn.Server(
+        uvicorn.Config(
+            Gateway(service),
+            http="httptools",
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            # Longer than load balancers keep an idle connection, so that they close it first.
+            timeout_keep_alive=650,
+            timeout_graceful_shutdown=DRAIN_SECONDS,
+        )
+    )
+
+    async def follow() -> None:
+        server.should_exit |= bool(stop)
+        if service.ready.is_set():
+            service.catch_up()
+
+    async def log_served() -> None:
+        if service.served:
+            await asyncio.to_thread(service.served.flush, service.writer)
+
+    async def freeze_when_warm() -> None:
+        await service.ready.wait()
+        gc.freeze()  # Or each full collection stalls a request while it walks the libraries.
+
+    async def repeat(name: str, work: Callable[[], Awaitable[None]]) -> None:
+        chore = Chore(name)
+        while not server.should_exit:
+            with chore.attempt():
+                await work()
+            await asyncio.sleep(RETRY_SECONDS if chore.failure else TICK_SECONDS)
+
+    warm = asyncio.create_task(freeze_when_warm())
+    reloading = asyncio.create_task(repeat("Loading", Reloader(service).check))
+    following = asyncio.create_task(repeat("Following the journal", follow))
+    logging_served = asyncio.create_task(repeat("Logging served lists", log_served))
+    if is_replacement:  # The other workers take the traffic meanwhile.
+        await asyncio.wait([warm, following], return_when=asyncio.FIRST_COMPLETED)
+    await server.serve([listener])
+    server.should_exit = True
+    reloading.cancel()
+    await logging_served
+    service.served.flush(service.writer)
+
+
+if __name__ == "__main__":
+    sys.setswitchinterval(0.0005)  # How long a request may wait for a thread that loads a model.
+    uvloop.run(
+        serve(*start_child(), socket.socket(fileno=int(sys.argv[3])), "--replacement" in sys.argv)
+    )
