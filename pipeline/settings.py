@@ -5,10 +5,8 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import Field, StringConstraints, ValidationError, field_validator
 from pydantic_core import InitErrorDetails
 
-from rerank.diversity import DEFAULT_STRENGTH
-from rerank.filters import Filter
+from rerank.policy import Controls
 from rerank.rules.restrictions import Restriction
-from rerank.rules.table import Rules
 from rerank.section import Section
 from rerank.seen import SeenPolicy
 
@@ -17,15 +15,12 @@ INTENTS: tuple[Intent, ...] = get_args(Intent)
 SurfaceName = Annotated[str, StringConstraints(pattern=r"^[\w.-]{1,64}$")]
 
 
-class Surface(Rules):
+class Surface(Controls):
     """A place that shows lists. What it leaves unset comes from the built-in one it is `from`."""
 
     intent: Intent = Field("home", alias="from")
     sources: list[str] | None = Field(None, min_length=1, description="By default, all that suit.")
     ranker: Literal["trees", "fusion"] = "trees"
-    seen: SeenPolicy = SeenPolicy()
-    filter: Filter | None = None
-    diversity: float = Field(DEFAULT_STRENGTH, ge=0, lt=1)
 
     def under(self, changes: "Surface") -> "Surface":
         seen = self.seen.model_dump() | _set_fields(changes.seen)
@@ -38,8 +33,8 @@ _SEEN_EVENTS: dict[str, list[str]] = {"reorder": [], "similar": ["purchase"], "c
 
 class PipelineSettings(Section):
     time_budget_ms: float = Field(100, gt=0, description="After this, a request skips stages.")
-    restrictions: list[Restriction] = []
-    surfaces: dict[SurfaceName, Surface] = {}
+    restrictions: list[Restriction] = Field(default_factory=list)
+    surfaces: dict[SurfaceName, Surface] = Field(default_factory=dict)
 
     @field_validator("surfaces")
     @classmethod

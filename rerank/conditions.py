@@ -63,9 +63,9 @@ class Situation:
     def bind_opposite(self, filter: Filter, origin: Origin) -> Condition:
         return "$not", self._bind(filter.tree, origin, negated=True)
 
-    def check_attribute(self, name: str) -> None:
+    def check_attribute(self, name: str, kind: str = "attribute") -> None:
         if name not in self.catalogue.columns and name not in ID_ATTRIBUTES:
-            raise unknown("attribute", name, self.catalogue.columns)
+            raise unknown(kind, name, self.catalogue.columns)
 
     def _bind(self, node: Join | Test, origin: Origin, negated: bool) -> Condition:
         if isinstance(node, Join):
@@ -163,3 +163,14 @@ class Situation:
             return NOTHING
         bound = min(values.numbers) if test.operator in ("$gt", "$gte") else max(values.numbers)
         return test.operator, attribute, bound
+
+
+def passes_with_no_attributes(condition: Condition, item_key: int) -> bool:
+    """The verdict on an item of which only the id is known."""
+    operator, *parts = condition
+    if operator in ("$and", "$or", "$not"):
+        verdicts = [passes_with_no_attributes(part, item_key) for part in parts]
+        return all(verdicts) if operator == "$and" else any(verdicts) != (operator == "$not")
+    return parts[0] == "item_id" and (
+        operator == "$exists" or (operator == "$in" and item_key in parts[1])
+    )

@@ -36,7 +36,10 @@ class Limit(Protocol):
 
 
 class Draft:
-    """`rows`, `variants` and `merits` share an index. The ranked candidates come first."""
+    """`rows`, `variants` and `merits` share an index. The ranked candidates come first.
+
+    `resting` rows are listed only if nothing else is left, or if pinned by their id.
+    """
 
     def __init__(
         self,
@@ -46,10 +49,11 @@ class Draft:
         rows: np.ndarray,
         merits: np.ndarray,
         leaders: np.ndarray,
+        resting: np.ndarray | None,
         first_position: int,
     ) -> None:
         self.situation, self.eligible, self.supply = situation, eligible, supply
-        self.rows, self.merits = rows, merits
+        self.rows, self.merits, self._resting = rows, merits, resting
         self.variants = eligible.first_variants(rows, eligible.variants)
         self.size, self.first_position = situation.request.limit, first_position
         self.ranked_count = len(rows)
@@ -88,7 +92,7 @@ class Draft:
 
     def bring_in(self, mask: np.ndarray, count: int) -> None:
         """Adds the user's best `count` products that have such a variant and are not yet here."""
-        missing = self.eligible.products_with(mask)
+        missing = self.eligible.without(self._resting, self.eligible.products_with(mask))
         missing[self.rows] = False
         if missing.any():
             self.add(*self.supply.personal(missing, count), mask)
@@ -122,11 +126,11 @@ class Draft:
         weighed = [name for name, factors in self._weights if factors(row)[0] != 1]
         return weighed + self._notes.get(index, [])
 
-    def fill(self, resting: np.ndarray | None) -> tuple[list[int], list[float]]:
-        """The page's indexes and scores. `resting` rows are listed only if nothing else is left."""
+    def fill(self) -> tuple[list[int], list[float]]:
+        """The page's indexes and scores."""
         room = self.size - len(self.slots)
         if self.limits:
-            chosen = self._within_limits(room, resting)
+            chosen = self._within_limits(room)
         elif self._leaders is not None and not self.slots:
             chosen = self._admit(self._leaders, room)
         else:
@@ -134,7 +138,7 @@ class Draft:
         if len(chosen) == self.size and not self.limits:
             return chosen, self.merits[chosen].tolist()
         if len(chosen) < room:
-            chosen += self._whatever_is_left(room - len(chosen), resting)
+            chosen += self._whatever_is_left(room - len(chosen))
         scores = np.minimum.accumulate(self.merits[chosen]).tolist()
         for place, index in sorted(self.slots.items()):
             neighbours = scores[: max(place, 1)] or [1.0]
@@ -149,35 +153,33 @@ class Draft:
         """Adds popular products that have a variant in the mask. Returns them in merit's order."""
         eligible = self.eligible
         allowed = eligible.products if mask is eligible.variants else eligible.products_with(mask)
-        if resting is not None:
-            allowed = allowed.copy()
-            allowed[resting] = False
+        allowed = eligible.without(resting, allowed)
         if not allowed.any():
             return np.empty(0, np.int64)
         indexes = self.add(*self.supply.popular(allowed, count), mask)
         return indexes[np.argsort(-self.merits[indexes], kind="stable")]
 
-    def _whatever_is_left(self, room: int, resting: np.ndarray | None) -> list[int]:
+    def _whatever_is_left(self, room: int) -> list[int]:
         """Limits give way first, then fatigue."""
         chosen = self._admit(self.order(), room)
         if len(chosen) < room:
-            more = self._top_up(self.eligible.variants, room - len(chosen), resting)
+            more = self._top_up(self.eligible.variants, room - len(chosen), self._resting)
             chosen += self._admit(more, room - len(chosen))
-        if len(chosen) < room and resting is not None:
+        if len(chosen) < room and self._resting is not None:
             more = self._top_up(self.eligible.variants, room - len(chosen), None)
             for index in self._admit(more, room - len(chosen)):
                 chosen.append(index)
                 self.note(index, "fatigue gave way")
         return chosen
 
-    def _within_limits(self, room: int, resting: np.ndarray | None) -> list[int]:
+    def _within_limits(self, room: int) -> list[int]:
         for index in self.slots.values():
             for limit in self.limits:
                 limit.count(self.variants[index])
         chosen = list(self._fitting(self.order(), room))
         while len(chosen) < room:
             fits = self.eligible.passing(("$and", *(limit.room_left() for limit in self.limits)))
-            more = self._top_up(fits, 4 * room + 64, resting)
+            more = self._top_up(fits, 4 * room + 64, self._resting)
             if not (fitting := list(self._fitting(more, room - len(chosen)))):
                 break
             chosen += fitting

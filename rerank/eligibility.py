@@ -19,7 +19,16 @@ class Eligibility:
 
     def exclude(self, rows: np.ndarray) -> None:
         """Rows of -1, for unknown ids, are ignored."""
-        self.products[rows[rows >= 0]] = False
+        if len(rows):
+            self.products[rows[rows >= 0]] = False
+
+    def without(self, rows: np.ndarray | None, products: np.ndarray | None = None) -> np.ndarray:
+        """A mask (by default, of the eligible products) less some rows. It is left unchanged."""
+        products = self.products if products is None else products
+        if rows is not None:
+            products = products.copy()
+            products[rows] = False
+        return products
 
     def keep_only(self, rows: np.ndarray, keys: np.ndarray) -> np.ndarray:
         """Narrows to the variants and groups with these keys. Says which keys name a group."""

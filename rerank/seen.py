@@ -1,13 +1,11 @@
 """Which of a user's past items a surface leaves out."""
 
-from functools import cached_property
-
 import numpy as np
 from numba import njit
 from pydantic import Field
 
 from feature_store.clock import DAY
-from feature_store.event_types import CART, KINDS, PURCHASE, RATING, EventTypes, kind_of
+from feature_store.event_types import CART, IMPRESSION, KINDS, PURCHASE, RATING, EventTypes, kind_of
 from feature_store.history import History
 from rerank.section import Section
 
@@ -21,22 +19,23 @@ class SeenPolicy(Section):
     days: float | None = Field(None, gt=0, description="Older events don't count.")
     low_rating: float | None = Field(None, description="A rating below this is a dislike.")
 
-    @cached_property
-    def _hiding_kinds(self) -> bytes:
-        hiding = bytearray([self.events is None]) * KINDS
-        hiding[kind_of("impression")] = False
-        for name in self.events or []:
-            hiding[kind_of(name)] = True
-        return bytes(hiding)
+
+class SeenItems:
+    def __init__(self, policy: SeenPolicy) -> None:
+        self._hiding_kinds = np.full(KINDS, policy.events is None)
+        self._hiding_kinds[IMPRESSION] = False
+        self._hiding_kinds[[kind_of(name) for name in policy.events or []]] = True
+        self._window = np.inf if policy.days is None else policy.days * DAY
+        self._low_rating = -np.inf if policy.low_rating is None else policy.low_rating
+        self._hides_all = policy.events is None and policy.days is None
 
     def clear(self, allowed: np.ndarray, history: History, types: EventTypes, now: float) -> None:
         """Takes the user's items out of a mask over products."""
-        if self.events is not None or self.days is not None:
-            low = -np.inf if self.low_rating is None else self.low_rating
-            events = history.rows, history.times, history.kinds, history.values
-            _clear_rejected(allowed.view(np.uint8), *events, types.weights, types.flags, low)
-        since = 0.0 if self.days is None else now - self.days * DAY
-        _clear_seen(allowed, history.rows, history.times, history.kinds, self._hiding_kinds, since)
+        events = history.rows, history.times, history.kinds
+        if not self._hides_all:
+            meanings = types.weights, types.flags, self._low_rating
+            _clear_rejected(allowed.view(np.uint8), *events, history.values, *meanings)
+        _clear_seen(allowed, *events, self._hiding_kinds, now - self._window)
 
 
 @njit(cache=True)
@@ -45,7 +44,7 @@ def _clear_seen(
     rows: np.ndarray,
     times: np.ndarray,
     kinds: np.ndarray,
-    hiding_kinds: bytes,
+    hiding_kinds: np.ndarray,
     since: float,
 ) -> None:
     for index, row in enumerate(rows):

@@ -4,7 +4,7 @@ import numpy as np
 
 from rerank.conditions import Origin
 from rerank.draft import MISSED_MERIT, Draft
-from rerank.filters import Filter, shown
+from rerank.filters import Filter, parse, shown
 from rerank.section import Section
 from shortlist.recommendations import Factor
 
@@ -14,10 +14,16 @@ class Boost(Section):
     factor: Factor
 
     def apply(self, draft: Draft) -> None:
-        boost(draft, self.when, self.factor, Origin.CONFIG)
+        _boost(draft, self.when, self.factor, Origin.CONFIG)
 
 
-def boost(draft: Draft, when: Filter, factor: float, origin: Origin) -> None:
+class RequestBoosts:
+    def apply(self, draft: Draft) -> None:
+        for asked in draft.situation.request.boost or ():
+            _boost(draft, parse(asked.when), asked.factor, Origin.REQUEST)
+
+
+def _boost(draft: Draft, when: Filter, factor: float, origin: Origin) -> None:
     """A product is listed as its most favoured variant: one match boosts it, and all bury it."""
     condition = draft.situation.bind(when, origin)
     if factor == 1:

@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import Field
 
 from rerank.draft import Draft
-from rerank.rules.pins import named_variant
+from rerank.rules.pins import list_as_named
 from rerank.section import Section
 
 
@@ -16,12 +16,11 @@ class HandPicked(Section):
     def apply(self, draft: Draft) -> None:
         if draft.supply.tier not in ("popular", "static"):
             return
-        rows = draft.situation.catalogue.product_rows(self.item_ids).tolist()
-        for place, (item_id, row) in enumerate(zip(self.item_ids, rows, strict=True)):
-            if row >= 0 and draft.eligible.products[row]:
-                picked = np.array([row], np.int32)
-                (index,) = draft.add(picked, ["hand_picked"], draft.eligible.variants)
-                draft.merits[index] = 1 + 0.01 / (place + 1)
-                draft.note(int(index), "hand_picked")
-                if (variant := named_variant(draft, item_id)) >= 0:
-                    draft.variants[index] = variant
+        rows = draft.situation.catalogue.product_rows(self.item_ids)
+        places = np.flatnonzero(rows >= 0)
+        places = places[draft.eligible.products[rows[places]]]
+        indexes = draft.add(rows[places], ["hand_picked"] * len(places), draft.eligible.variants)
+        draft.merits[indexes] = 1 + 0.01 / (places + 1)
+        for place, index in zip(places.tolist(), indexes.tolist(), strict=True):
+            draft.note(index, "hand_picked")
+            list_as_named(draft, index, self.item_ids[place])

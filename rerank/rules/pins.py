@@ -34,15 +34,15 @@ class Pin(Section):
             row = int(draft.situation.catalogue.product_rows([self.item_id])[0])
             if row >= 0 and draft.eligible.products[row]:
                 index = draft.index_of(row, "pin")
-                if (variant := named_variant(draft, self.item_id)) >= 0:
-                    draft.variants[index] = variant
+                list_as_named(draft, index, self.item_id)
                 draft.place(self.position, index, "pin")
 
 
-def named_variant(draft: Draft, item_id: str) -> int:
-    """The variant with this id if it is eligible, else -1: a sibling then stands in for it."""
+def list_as_named(draft: Draft, index: int, item_id: str) -> None:
+    """Lists a product as the variant with this id. If that is not eligible, a sibling stands in."""
     variant = draft.situation.catalogue.variant_row(item_id)
-    return variant if variant >= 0 and draft.eligible.variants[variant] else -1
+    if variant >= 0 and draft.eligible.variants[variant]:
+        draft.variants[index] = variant
 
 
 def pin_best(draft: Draft, position: int, mask: np.ndarray, name: str) -> None:

@@ -1,0 +1,151 @@
+"""Scores one request on the best tier that works: ranker, fusion, popular, static."""
+
+import logging
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from feature_store.history import History
+from feature_store.records import UserState
+from pipeline.scorer import Scorer
+from pipeline.settings import Surface
+from rerank.conditions import Situation
+
+logger = logging.getLogger("shortlist")
+T = TypeVar("T")
+_last_logged: dict[str, float] = {}
+
+# The lower tiers offer this many items beyond the page, for diversity and rules to choose from.
+_SPARE_ITEMS = 50
+
+
+class Cascade:
+    """`tier` only ever falls, and `reason` says why it last did."""
+
+    def __init__(
+        self,
+        scorer: Scorer,
+        surface: Surface,
+        situation: Situation,
+        state: UserState | None,
+        seed_rows: np.ndarray,
+        moment: float,
+        deadline: float | None,
+    ) -> None:
+        self._scorer, self._surface, self._deadline = scorer, surface, deadline
+        self.tier, self.reason = "ranker", None
+        self.failed_sources: list[str] = []
+        self._query: Any = None
+        self._candidates: Any = None
+        if state is None:
+            self._fall("static", "store_unreachable")
+        else:
+            asked = state, moment, surface.intent, seed_rows, situation.request.context
+            low_rating = surface.seen.low_rating
+            self._query = self._attempt("query", "static", scorer.query, *asked, low_rating)
+        if self._query is None:
+            self.history = History.decode(state.records if state else b"", situation.catalogue.rows)
+        else:
+            self.history = self._query.history
+
+    def scored(
+        self, allowed: np.ndarray, count: int, given: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Candidates' rows and scores. `given` rows take the place of retrieval."""
+        if self.tier == "ranker":
+            self._candidates = self._retrieved(allowed, given)
+        if self._candidates is not None:
+            scores = self._scores(self._candidates)
+            if scores is not None:
+                return self._candidates.rows, scores
+            self._candidates = None
+        rows, _ = self.popular(allowed, count + _SPARE_ITEMS if given is None else len(given))
+        return rows, -np.log1p(np.arange(len(rows), dtype=np.float32))
+
+    def personal(self, allowed: np.ndarray, count: int) -> tuple[np.ndarray, list[str]]:
+        """A second search, for a rule. If it fails, the list keeps the tier that ranked it."""
+        if self._candidates is not None and not self._is_late():
+            try:
+                candidates = self._scorer.retrieve(self._query, allowed, self._surface.sources)
+                score = self._scorer.rank if self.tier == "ranker" else self._scorer.fuse
+                best = np.argsort(-score(self._query, candidates), kind="stable")[:count]
+                return candidates.rows[best], list(candidates.source_names(best))
+            except Exception as error:
+                _log_failure("second search", error)
+        return self.popular(allowed, count)
+
+    def popular(self, allowed: np.ndarray, count: int) -> tuple[np.ndarray, list[str]]:
+        if self.tier != "static":
+            try:
+                rows = self._scorer.popular(self._query, allowed, count)
+                return rows, ["popular"] * len(rows)
+            except Exception as error:
+                _log_failure("popular", error)
+                if self._candidates is None:
+                    self._fall("static", "popular_failed")
+        rows = self._scorer.static(allowed, count)
+        return rows, ["static"] * len(rows)
+
+    def sources(self, indexes: list[int]) -> list[str]:
+        """Where these of `scored`'s rows came from."""
+        if self._candidates is None:
+            return [self.tier] * len(indexes)
+        return self._candidates.source_names(np.array(indexes, np.int64))
+
+    def explanations(self, indexes: list[int]) -> list[dict[str, Any]]:
+        if self._candidates is None or not indexes:
+            return [{} for _ in indexes]
+        return self._scorer.explain(self._query, self._candidates, np.array(indexes, np.int64))
+
+    def _retrieved(self, allowed: np.ndarray, given: np.ndarray | None) -> Any:
+        scorer, query = self._scorer, self._query
+        if scorer.model is None:
+            return self._fall("popular", "no_model")
+        if self._is_late():
+            return self._fall("popular", "time_budget")
+        if given is not None:
+            found = self._attempt("retrieval", "popular", scorer.given, query, given)
+        else:
+            sources = self._surface.sources
+            found = self._attempt("retrieval", "popular", scorer.retrieve, query, allowed, sources)
+        if found is not None and found.failed:
+            self.failed_sources = list(found.failed)
+            if found.all_failed:
+                return self._fall("popular", "sources_failed")
+        return found
+
+    def _scores(self, candidates: Any) -> np.ndarray | None:
+        if self._surface.ranker == "fusion":
+            self._fall("fusion", "ranker_off")
+        elif not self._scorer.has_ranker(self._surface.intent):
+            self._fall("fusion", "no_ranker")
+        elif self._is_late():
+            self._fall("fusion", "time_budget")
+        else:
+            scores = self._attempt("ranker", "fusion", self._scorer.rank, self._query, candidates)
+            if scores is not None:
+                return scores
+        return self._attempt("fusion", "popular", self._scorer.fuse, self._query, candidates)
+
+    def _attempt(self, stage: str, lower_tier: str, work: Callable[..., T], *args: Any) -> T | None:
+        try:
+            return work(*args)
+        except Exception as error:
+            _log_failure(stage, error)
+            self._fall(lower_tier, f"{stage}_failed")
+            return None
+
+    def _fall(self, tier: str, reason: str) -> None:
+        self.tier, self.reason = tier, reason
+
+    def _is_late(self) -> bool:
+        return self._deadline is not None and time.perf_counter() > self._deadline
+
+
+def _log_failure(stage: str, error: Exception) -> None:
+    """Once a minute for each stage, since a broken stage fails on every request."""
+    if time.monotonic() - _last_logged.get(stage, -np.inf) > 60:
+        _last_logged[stage] = time.monotonic()
+        logger.error("The %s stage failed, and lists do without it.", stage, exc_info=error)

@@ -1,0 +1,49 @@
+"""Fills the page, and describes its items as the reply lists them."""
+
+from typing import Any
+
+import numpy as np
+
+from pipeline.cascade import Cascade
+from rerank.draft import Draft
+
+
+def listed_items(draft: Draft, cascade: Cascade, scores: np.ndarray) -> list[dict[str, Any]]:
+    """`scores` are the candidates' before diversity and rules."""
+    request, catalogue = draft.situation.request, draft.situation.catalogue
+    for name in request.fields or ():
+        draft.situation.check_attribute(name, "field")
+    indexes, merits = draft.fill()
+    variants = draft.variants.take(indexes).tolist()
+    ranked, sources = indexes, None
+    if draft.added_sources:
+        ranked = [index for index in indexes if index < len(scores)]
+        names = dict(zip(ranked, cascade.sources(ranked), strict=True))
+        sources = [
+            names.get(index) or draft.added_sources[index - len(scores)] for index in indexes
+        ]
+    described = zip(variants, merits, sources or cascade.sources(ranked), strict=True)
+    items = [
+        {
+            "item_id": catalogue.item_id(variant),
+            "position": position,
+            "score": merit,
+            "source": name,
+        }
+        for position, (variant, merit, name) in enumerate(described, draft.first_position)
+    ]
+    if request.fields:
+        for item, variant in zip(items, variants, strict=True):
+            attributes = catalogue.attributes_of(variant) | {"item_id": item["item_id"]}
+            item["fields"] = {name: attributes.get(name) for name in request.fields}
+    if request.explain:
+        by_model = dict(zip(ranked, cascade.explanations(ranked), strict=True))
+        model_order = np.argsort(-scores, kind="stable").tolist()
+        for item, index in zip(items, indexes, strict=True):
+            plain = {"sources": [item["source"]], "because": None, "features": []}
+            item["explain"] = plain | by_model.get(index, {})
+            item["explain"]["model_rank"] = (
+                model_order.index(index) + 1 if index in by_model else None
+            )
+            item["explain"]["rules"] = draft.rules_of(index)
+    return items

@@ -1,0 +1,46 @@
+"""A surface's controls, made ready for requests."""
+
+import numpy as np
+from pydantic import Field
+
+from feature_store.history import History
+from rerank.conditions import Condition, Origin, Situation
+from rerank.diversity import DEFAULT_STRENGTH
+from rerank.draft import Draft
+from rerank.filters import Filter, parse
+from rerank.rules.restrictions import Restriction
+from rerank.rules.table import Rules
+from rerank.seen import SeenItems, SeenPolicy
+
+
+class Controls(Rules):
+    seen: SeenPolicy = SeenPolicy()
+    filter: Filter | None = None
+    diversity: float = Field(DEFAULT_STRENGTH, ge=0, lt=1)
+
+
+class Policy:
+    def __init__(self, controls: Controls, restrictions: list[Restriction]) -> None:
+        self.restrictions = restrictions
+        self.seen = SeenItems(controls.seen)
+        self._filter, self._fatigue = controls.filter, controls.fatigue
+        self._rules = controls.in_order()
+
+    def condition(self, situation: Situation) -> Condition:
+        """The restrictions, the surface's filter and the request's, which can only narrow them."""
+        parts = [restriction.condition(situation) for restriction in self.restrictions]
+        if self._filter is not None:
+            parts.append(situation.bind(self._filter, Origin.CONFIG))
+        if situation.request.filter:
+            parts.append(situation.bind(parse(situation.request.filter), Origin.REQUEST))
+        return "$and", *parts
+
+    def resting(self, history: History, now: float) -> np.ndarray | None:
+        if not self._fatigue:
+            return None
+        rows = np.concatenate([rule.resting(history, now) for rule in self._fatigue])
+        return rows if len(rows) else None
+
+    def apply(self, draft: Draft) -> None:
+        for rule in self._rules:
+            rule.apply(draft)

@@ -1,0 +1,25 @@
+"""Compiles this package's kernels, so that no request waits for one."""
+
+from functools import cache
+
+import numpy as np
+
+from feature_store.catalogue import Catalogue
+from feature_store.event_types import EventTypes
+from feature_store.history import History
+from rerank.eligibility import Eligibility
+from rerank.masks import Masks
+from rerank.seen import SeenItems, SeenPolicy
+
+
+@cache
+def compile_kernels() -> None:
+    catalogue = Catalogue()
+    catalogue.mention(["item"])
+    rows, keys = catalogue.product_rows(["item"]), catalogue.product_keys[:1]
+    eligible = Eligibility(Masks(catalogue), ("$in", "item_id", frozenset(keys.tolist())), 0)
+    eligible.keep_only(rows, keys)
+    history = History.decode(b"", catalogue.rows)
+    SeenItems(SeenPolicy(events=[])).clear(eligible.products, history, EventTypes(), 0.0)
+    variants = eligible.first_variants(rows, eligible.variants)
+    eligible.admit(np.zeros(1, np.int64), rows, variants, 1)
