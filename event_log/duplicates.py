@@ -3,8 +3,8 @@
 Every import keeps all its rows, and repeats are found when the log is read. Undoing one of two
 overlapping imports therefore leaves the other whole.
 
-Events come from sources: all that came over HTTP are one, and each import is one. A row repeats
-an earlier row if they share
+Events come from sources: all that came over HTTP are one, and each imported file is one.
+A row repeats an earlier row if they share
 
 1. the user and `event_id`, whatever their sources; or, between sources,
 2. `order_id`, item and event type; or

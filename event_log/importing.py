@@ -1,45 +1,111 @@
 """Adding files to the log, all or nothing."""
 
-from dataclasses import dataclass
-from datetime import UTC, datetime
-from pathlib import Path
+import uuid
+from collections.abc import Callable
 
-import orjson
 import polars as pl
 
+from event_log.catalogue import items_only_in_events
+from event_log.change_staging import stage_changes
+from event_log.event_names import MAX_NAME_LENGTH
+from event_log.event_staging import stage_events
 from event_log.log import EventLog
 from event_log.manifest import ImportRecord
-from event_log.schema import TIME
-from event_log.segments import write_segment
-
-
-@dataclass(frozen=True)
-class ImportReport:
-    import_id: str | None
+from event_log.mapped_files import check_chosen_columns, open_files
+from event_log.options import ImportOptions
+from event_log.readers.files import Given
+from event_log.report import ImportReport
+from event_log.staging import Staging
+from event_log.view import LogView
+from shortlist.errors import ShortlistError
 
 
 def import_files(
-    log: EventLog, events: Path | None = None, items: Path | None = None, users: Path | None = None
+    log: EventLog,
+    events: Given | None = None,
+    items: Given | None = None,
+    users: Given | None = None,
+    options: ImportOptions | None = None,
+    progress: Callable[[str], None] = lambda step: None,
 ) -> ImportReport:
-    """Import CSV or Parquet files that have the log's own columns."""
-    now = datetime.now(UTC)
-    given = {"events": events, "items": items, "users": users}
-    files = {table: path for table, path in given.items() if path}
+    """Each kind is a file, folder or glob, or several. On any error the log stays as it was."""
+    options = options or ImportOptions()
+    given = {"items": items, "users": users, "events": events}
+    _check_options(options, [kind for kind, paths in given.items() if paths])
     with log.staging() as (import_id, folder):
-        staged = []
-        for table, path in files.items():
-            is_csv = path.suffix == ".csv"
-            rows = pl.read_csv(path, infer_schema=False) if is_csv else pl.read_parquet(path)
-            if table == "events":
-                rows = rows.rename({"basket_id": "order_id"}, strict=False)
-                if is_csv:
-                    rows = rows.with_columns(pl.col("timestamp").str.to_datetime(time_zone="UTC"))
-            else:
-                key = f"{table[:-1]}_id"
-                attributes = [orjson.dumps(row).decode() for row in rows.drop(key).to_dicts()]
-                rows = pl.DataFrame({"id": rows[key], "attributes": attributes or "{}"})
-            rows = rows.with_columns(received=pl.lit(now, TIME))
-            staged.append(write_segment(folder, table, import_id, rows))
-        names = {table: [str(path)] for table, path in files.items()}
-        log.commit_import(ImportRecord(id=import_id, imported_at=now, files=names), staged, folder)
-    return ImportReport(import_id)
+        files = {
+            kind: open_files(paths, kind, options, folder) for kind, paths in given.items() if paths
+        }
+        every_file = [file for of_kind in files.values() for file in of_kind]
+        check_chosen_columns(every_file, options)
+        staging, before = Staging(import_id, folder, options, progress), log.view()
+        report = staging.report
+        report.files = [file.report for file in every_file]
+        if "items" in files:
+            report.items = stage_changes("items", files["items"], before, staging)
+        if "users" in files:
+            report.users = stage_changes("users", files["users"], before, staging)
+        if "events" in files:
+            report.events = stage_events(files["events"], staging)
+        progress("Looking for duplicates")
+        record = _compare_with_log(staging, before)
+        if options.dry_run:
+            return report
+        staging.bad_rows.keep_files(log.rejected, import_id if record else uuid.uuid4().hex[:8])
+        if record:
+            log.commit_import(record, staging.segments, folder)
+            report.import_id = import_id
+    return report
+
+
+def _check_options(options: ImportOptions, kinds: list[str]) -> None:
+    if not kinds:
+        raise ShortlistError("Nothing to import: pass --events, --items or --users with a file.")
+    if options.replace and "items" not in kinds:
+        raise ShortlistError("--replace makes an items file the whole catalogue: add --items.")
+    if options.event is not None and not 0 < len(options.event.strip()) <= MAX_NAME_LENGTH:
+        raise ShortlistError("--event needs the name of a type, such as purchase.")
+    if options.separator is not None and (
+        not options.separator or set(options.separator) & set('"\r\n')
+    ):
+        raise ShortlistError("--separator needs the text between fields, such as ';' or '\\t'.")
+    try:
+        pl.Series([0], dtype=pl.Datetime).dt.replace_time_zone(options.timezone or "?")
+    except pl.exceptions.PolarsError:
+        raise ShortlistError(
+            f"--timezone {options.timezone} is unknown: give a name such as Europe/Berlin."
+        ) from None
+
+
+def _compare_with_log(staging: Staging, before: LogView) -> ImportRecord | None:
+    """Finish the report, and return the import's record unless there is nothing to record.
+
+    A file that adds nothing is still recorded the first time: it must stay whole if the import
+    that it overlaps is undone.
+    """
+    report = staging.report
+    after = before.including(staging.segments, staging.folder)
+    added = {}
+    if report.events:
+        added["events"] = report.events.new = after.event_counts().get(staging.import_id, 0)
+        report.events.duplicates = report.events.read - report.events.new
+    for kind, counts in (("items", report.items), ("users", report.users)):
+        if counts:
+            added[kind] = counts.new + counts.changed + counts.removed
+    kinds = {segment.table for segment in staging.segments}
+    if before.has_catalogue or "items" in kinds:
+        report.items_only_in_events = items_only_in_events(after).height
+    report.warnings += [f"{file.name} has no rows." for file in report.files if not file.rows]
+    known = {fingerprint for record in before.imports() for fingerprint in record.fingerprints}
+    if not any(added.values()) and known.issuperset(staging.fingerprints):
+        return None
+    return ImportRecord(
+        id=staging.import_id,
+        imported_at=staging.now,
+        files={
+            kind: [file.name for file in report.files if file.kind == kind]
+            for kind in sorted(kinds)
+        },
+        fingerprints=staging.fingerprints,
+        **added,
+    )

@@ -27,6 +27,7 @@ class EventLog:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder.absolute()
+        self.rejected = self.folder / "rejected"  # Rows that imports skipped.
         self._segments = self.folder / "segments"
         self._segments.mkdir(parents=True, exist_ok=True)
         Manifest.load(self.folder)  # Refuses a newer format at once.

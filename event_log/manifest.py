@@ -20,6 +20,7 @@ class Segment(BaseModel, frozen=True):
     table: str
     origin: str  # An import's id, or the epoch of the store whose journal held the rows.
     rows: int
+    source: int = 0  # Which file of its import the rows came from.
     # Rows of an items or users file that changed nothing. They take effect once an earlier
     # import is undone, because that import may be what made them redundant.
     dormant: bool = False
@@ -34,7 +35,7 @@ class ImportRecord(BaseModel, frozen=True):
     events: int = 0
     items: int = 0
     users: int = 0
-    fingerprints: dict[str, str] = {}  # By table, of the rows that the files held.
+    fingerprints: list[str] = []  # One for each file, of the rows that it held.
 
 
 class Manifest(BaseModel):

@@ -3,6 +3,7 @@
 import polars as pl
 
 TIME = pl.Datetime("us", "UTC")
+ISO_TIME = "%Y-%m-%dT%H:%M:%S%.fZ"
 
 EVENTS = pl.Schema(
     {
@@ -23,6 +24,10 @@ EVENTS = pl.Schema(
         "received": TIME,
     }
 )
+
+# The columns of an export, in order.
+EXPORTED = ["user_id", "item_id", "event", "timestamp", "value", "quantity", "order_id", "event_id"]
+EXPORTED += ["request_id", "position", "query", "context", "anonymous_id"]
 
 # The `items` and `users` tables: changes, to be applied in order.
 CHANGES = pl.Schema(

@@ -29,14 +29,12 @@ def conform(rows: pl.DataFrame, table: str) -> pl.DataFrame:
     )
 
 
-def write_segment(
-    folder: Path, table: str, origin: str, rows: pl.DataFrame, dormant: bool = False
-) -> Segment:
+def write_segment(folder: Path, table: str, origin: str, rows: pl.DataFrame) -> Segment:
     """Write and fsync a new file. It joins the log only when a manifest lists it."""
     path = folder / f"{table}-{uuid.uuid4().hex}.parquet"
     conform(rows, table).write_parquet(path, compression_level=1, row_group_size=131_072)
     flush_to_disk(path)
-    return Segment(file=path.name, table=table, origin=origin, rows=rows.height, dormant=dormant)
+    return Segment(file=path.name, table=table, origin=origin, rows=rows.height)
 
 
 def is_tiny(segment: Segment, manifest: Manifest) -> bool:

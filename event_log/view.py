@@ -83,11 +83,12 @@ class LogView:
 
     @cached_property
     def _repeats(self) -> list[Mask]:
-        segments = self._segments("events")
-        sources = dict.fromkeys(self._manifest.offsets, 0)
-        for segment in segments:
-            sources.setdefault(segment.origin, len(sources) + 1)
-        return find_repeats([Part(self._scan(s), s.rows, sources[s.origin]) for s in segments])
+        sources = {(epoch, 0): 0 for epoch in self._manifest.offsets}  # HTTP comes first.
+        parts = []
+        for segment in self._segments("events"):
+            source = sources.setdefault((segment.origin, segment.source), len(sources) + 1)
+            parts.append(Part(self._scan(segment), segment.rows, source))
+        return find_repeats(parts)
 
     def _segments(self, table: str) -> list[Segment]:
         return [s for s in self._manifest.segments if s.table == table and not s.dormant]

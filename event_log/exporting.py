@@ -1,0 +1,68 @@
+"""The log's events as a file that `import` reads back."""
+
+import gzip
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+import polars as pl
+
+from event_log.manifest import flush_to_disk
+from event_log.schema import EXPORTED, ISO_TIME
+from event_log.values.formulas import guarded
+from event_log.view import LogView
+from shortlist.errors import ShortlistError
+
+SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
+BATCH_ROWS = 200_000
+
+
+def export_events(view: LogView, path: Path) -> int:
+    """Write every event once, in the format that the name's ending says. Returns how many."""
+    name = path.name.lower()
+    suffix = Path(name.removesuffix(".gz")).suffix
+    if suffix not in SUFFIXES or name.endswith(".parquet.gz"):
+        raise ShortlistError(
+            f"{path} must end in .csv, .tsv, .jsonl or .parquet; the first three may add .gz."
+        )
+    if not path.parent.is_dir():
+        raise ShortlistError(f"There is no folder {path.parent}: make it first.")
+    events = view.events().select(EXPORTED)
+    with _replacing(path) as file:
+        if suffix == ".parquet":
+            events.sink_parquet(file)
+        elif name.endswith(".gz"):
+            with gzip.GzipFile("", "wb", compresslevel=3, fileobj=file) as packed:
+                _write_text(events, suffix, packed)  # type: ignore[arg-type]
+        else:
+            _write_text(events, suffix, file)
+    return sum(view.event_counts().values())
+
+
+def _write_text(events: pl.LazyFrame, suffix: str, file: IO[bytes]) -> None:
+    events = events.with_columns(pl.col("timestamp").dt.to_string(ISO_TIME))
+    if suffix in (".jsonl", ".ndjson"):
+        for batch in events.collect_batches(chunk_size=BATCH_ROWS):
+            file.write(batch.write_ndjson().encode())
+        return
+    separator = "\t" if suffix == ".tsv" else ","
+    file.write(f"{separator.join(EXPORTED)}\n".encode())
+    # Visitors type these. Ids stay raw, as other programs must match them.
+    events = events.with_columns(guarded(pl.col("event", "query")))
+    for batch in events.collect_batches(chunk_size=BATCH_ROWS):
+        file.write(batch.write_csv(separator=separator, include_header=False).encode())
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A failed export leaves no half file, and keeps the one that was there."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with draft.open("wb") as file:
+            yield file
+        flush_to_disk(draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

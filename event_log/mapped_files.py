@@ -1,0 +1,82 @@
+"""The files of one kind, each with its columns mapped to fields."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from event_log.bad_rows import REJECTED_COLUMNS
+from event_log.columns import NAMES, chosen_column, count_known, map_columns
+from event_log.options import ImportOptions
+from event_log.readers.files import Given, find_files, read_tables
+from event_log.readers.table import Reading, Table
+from event_log.report import FileReport
+from event_log.values.formulas import unguarded
+from event_log.values.numbers import NumberColumn
+from event_log.values.times import TimeColumn
+from shortlist.errors import ShortlistError
+
+
+@dataclass
+class MappedFile:
+    table: Table
+    mapping: dict[str, str]  # Field -> column.
+    options: ImportOptions
+    report: FileReport
+    # Files that were given with it, which can settle a doubt about its dates or numbers.
+    siblings: Sequence["MappedFile"] = field(default=(), repr=False)
+
+    def batches(self) -> Iterator[pl.DataFrame]:
+        is_rejects = REJECTED_COLUMNS[-1] in self.table.columns
+        for batch in self.table.batches():
+            text = pl.selectors.string() & pl.selectors.by_name(self.table.columns)
+            if is_rejects:
+                batch = batch.with_columns(unguarded(text.as_expr()))
+            if self.options.null:
+                batch = batch.with_columns(text.replace(self.options.null, None))
+            yield batch
+
+    def time_column(self, column: str, others: Sequence[str] = ()) -> TimeColumn:
+        witnesses = partial(self._witnesses, [column, *others])
+        return TimeColumn(self._where(column), self.options, witnesses)
+
+    def number_column(self, column: str, others: Sequence[str] = ()) -> NumberColumn:
+        witnesses = partial(self._witnesses, [column, *others])
+        return NumberColumn(self._where(column), self.options, self.table.plain_numbers, witnesses)
+
+    def _witnesses(self, columns: list[str]) -> Iterator[Iterator[pl.Series]]:
+        for file in [self, *(sibling for sibling in self.siblings if sibling is not self)]:
+            for column in dict.fromkeys(columns):
+                if column in file.table.columns:
+                    yield (batch[column] for batch in file.batches())
+
+    def _where(self, column: str) -> str:
+        return f"{self.table.name}, column {column.strip()}"
+
+
+def open_files(given: Given, kind: str, options: ImportOptions, scratch: Path) -> list[MappedFile]:
+    """Every file is opened and mapped before any is read, so that a wrong one stops at once."""
+    files: list[MappedFile] = []
+    for path in find_files(given):
+        name = str(path).encode(errors="replace").decode()
+        reading = Reading(name, options, partial(count_known, kind, options.columns))
+        for table in read_tables(path, reading, scratch):
+            if not table.columns:
+                raise ShortlistError(f"{table.name} is empty: export it again.")
+            mapping = map_columns(table, kind, options.columns)
+            report = FileReport(name=table.name, kind=kind, columns=mapping, notes=table.notes)
+            files.append(MappedFile(table, mapping, options, report, siblings=files))
+    return files
+
+
+def check_chosen_columns(files: Sequence[MappedFile], options: ImportOptions) -> None:
+    """A mistyped --column must not fall back on a guess in silence."""
+    fields = dict.fromkeys(name for file in files for name in NAMES[file.report.kind])
+    for name, column in options.columns.items():
+        if name not in fields:
+            raise ShortlistError(f"--column {name}: the fields are {', '.join(fields)}.")
+        if column and not any(chosen_column(file.table, column) for file in files):
+            shown = ", ".join(files[0].table.columns)
+            raise ShortlistError(f"--column {name}: there is no column {column!r} among {shown}.")

@@ -1,0 +1,31 @@
+"""What a user can tell an import."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class ImportOptions:
+    """Each field but `event_types` is the flag of `shortlist import` with that name."""
+
+    # Reading a file
+    encoding: str | None = None
+    separator: str | None = None
+    sheet: str | None = None
+    header: Sequence[str] = ()  # Column names for a file that has none.
+    null: Sequence[str] = ()  # Cells that mean no value, such as NULL.
+
+    # What its columns mean
+    columns: Mapping[str, str] = field(default_factory=dict)  # Field -> column, or "" for none.
+    event: str | None = None
+    event_types: Collection[str] = ()  # The names that the config knows.
+    timezone: str = "UTC"
+    date_order: Literal["day-first", "month-first"] | None = None
+    decimal: Literal["point", "comma"] | None = None
+
+    # What to do with its rows
+    skip_bad_rows: bool = False
+    dry_run: bool = False
+    replace: bool = False
+    force: bool = False

@@ -1,0 +1,36 @@
+"""An import's work in progress, which joins the log only if it is committed."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+
+import polars as pl
+
+from event_log.bad_rows import BadRows
+from event_log.manifest import Segment
+from event_log.options import ImportOptions
+from event_log.report import ImportReport
+from event_log.schema import TIME
+from event_log.segments import write_segment
+
+
+class Staging:
+    def __init__(
+        self, import_id: str, folder: Path, options: ImportOptions, progress: Callable[[str], None]
+    ) -> None:
+        self.import_id, self.folder, self.progress = import_id, folder, progress
+        self.now = datetime.now(UTC)
+        self.report = ImportReport(dry_run=options.dry_run)
+        self.bad_rows = BadRows(options, self.report, folder)
+        self.segments: list[Segment] = []
+        self.fingerprints: list[str] = []
+
+    def write(self, table: str, rows: pl.DataFrame, source: int = 0, dormant: bool = False) -> None:
+        if rows.height:
+            rows = rows.with_columns(received=pl.lit(self.now, TIME))
+            segment = write_segment(self.folder, table, self.import_id, rows)
+            self.segments.append(segment.model_copy(update={"source": source, "dormant": dormant}))
+
+    def note_file(self, kind: str, row_hash_sum: int) -> None:
+        """Remember a file by its rows, to know it if it is imported again."""
+        self.fingerprints.append(f"{kind}:{row_hash_sum % 2**64:016x}")

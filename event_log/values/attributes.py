@@ -1,0 +1,91 @@
+"""What kind of values an attribute's column holds, decided from the whole column."""
+
+import ast
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Literal
+
+import orjson
+import polars as pl
+
+from event_log.values.cells import tidied
+from event_log.values.numbers import bare, looks_numeric
+from event_log.values.time_layouts import layout_of
+
+Kind = Literal["text", "number", "flag", "time", "list"]
+
+# Names, squashed, that tell a column's kind whatever it holds.
+PROSE = re.compile(r"(title|name|description|link|url)$")
+LISTS = re.compile(r"(tags|genres|categories|keywords|labels|sizes|colou?rs|topics)$")
+PRICES = re.compile(r"(sale|unit|list|regular)?price")
+CODES = re.compile(
+    r"(^|[\W_])(?i:id|sku|code|gtin|ean|upc|isbn|mpn|barcode|zip|zipcode|postcode|phone)$"
+    r"|[a-z](Id|ID|Code)$"
+)
+PIPED_SHARE = 0.1  # Of the cells, for A|B to mean a list.
+MOSTLY = 0.7
+
+
+def kind_of(name: str, cells: pl.Series, known: Kind | None) -> Kind:
+    """`known` is the attribute's kind in the log, which a small update should not overturn."""
+    key = re.sub(r"[\W_]", "", name.casefold())
+    written = cells.drop_nulls()
+    text = tidied(written.unique()).drop_nulls()
+    if known in ("list", "text", "flag") or not len(text):
+        return known or ("number" if PRICES.fullmatch(key) else "text")
+    if PROSE.search(key):
+        return "text"
+    if LISTS.search(key) or all(_bracketed_list(cell) is not None for cell in text):
+        return "list"
+    if written.str.contains(r"\S\|\S").sum() >= PIPED_SHARE * len(written):
+        return "list"
+    if known == "number" or PRICES.fullmatch(key):
+        return "number"
+    if CODES.search(name.strip()):
+        return "text"
+    if text.str.to_lowercase().is_in(["true", "false", "yes", "no"]).all():
+        return "flag"
+    # Leading zeros, or more digits than a float keeps, mark a code.
+    if looks_numeric(bare(text)).all():
+        return "text" if text.str.contains(r"^(0\d+|\d{12,})$|^\d+[eE]\d+$").any() else "number"
+    has_year = text.str.contains(r"(^|\D)(19|20)\d\d(\D|$)").all()
+    return "time" if has_year and all(map(layout_of, text.head(1000))) else "text"
+
+
+def kind_of_value(value: Any) -> Kind | None:
+    if isinstance(value, str):
+        return "time" if re.match(r"\d{4}-\d\d-\d\d", value) else "text"
+    kinds: dict[type, Kind] = {bool: "flag", int: "number", float: "number", list: "list"}
+    return kinds.get(type(value))
+
+
+def stray_word(cells: pl.Series) -> str | None:
+    """A cell that keeps a column of numbers from being one."""
+    text = tidied(cells).drop_nulls()
+    is_number = looks_numeric(bare(text))
+    is_close = MOSTLY * len(text) <= is_number.sum() < len(text)
+    return text.filter(~is_number)[0] if is_close else None
+
+
+def list_reader(cells: pl.Series) -> Callable[[str], list[Any]]:
+    """Splits on the first of | ; and , that the column has, unless a cell is a list in brackets."""
+    marks = (mark for mark in "|;" if cells.str.contains(mark, literal=True).any())
+    mark = next(marks, ",")
+
+    def read(cell: str) -> list[Any]:
+        if (values := _bracketed_list(cell.strip())) is not None:
+            return values
+        return [part.strip() for part in cell.split(mark) if part.strip()]
+
+    return read
+
+
+def _bracketed_list(cell: str) -> list[Any] | None:
+    """A list as JSON or pandas writes it."""
+    if cell.startswith("[") and cell.endswith("]"):
+        with suppress(orjson.JSONDecodeError):
+            return list(orjson.loads(cell))
+        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            return list(orjson.loads(orjson.dumps(ast.literal_eval(cell))))
+    return None
