@@ -10,7 +10,12 @@ from shortlist.errors import ShortlistError
 
 # Command -> "module:name" in app/commands/. A name is a function, or a Typer of subcommands.
 COMMANDS = {
+    "import": "import_files:import_files",
+    "imports": "imports:imports",
+    "export": "export:export",
+    "doctor": "doctor:doctor",
     "serve": "serve:serve",
+    "batch": "batch:batch",
 }
 
 

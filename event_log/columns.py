@@ -52,7 +52,7 @@ USER_NAMES: Names = {"user_id": (f"{_USER} id", "user customer visitorid uid hou
 NAMES = {"events": EVENT_NAMES, "items": ITEM_NAMES, "users": USER_NAMES}
 
 # Of each group, a file needs one field.
-REQUIRED = {
+REQUIRED: dict[str, list[tuple[str, ...]]] = {
     "events": [("user_id", "anonymous_id", "order_id"), ("item_id",), ("timestamp",)],
     "items": [("item_id",)],
     "users": [("user_id",)],

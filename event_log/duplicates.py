@@ -99,7 +99,7 @@ class _Search:
 
     def _sharing_a_key(self, keys: NDArray[np.uint64]) -> Iterator[pl.DataFrame]:
         """The rows whose key is not unique, in order, a shard of keys at a time."""
-        keyed = np.count_nonzero(keys)
+        keyed = int(np.count_nonzero(keys))
         shards = min(-(-keyed // SHARD_ROWS), 255)
         if not shards:
             return

@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import polars as pl
 
 from event_log.bad_rows import Faults
+from event_log.data_checks import FAR_FUTURE
 from event_log.event_rows import EventRows
 from event_log.mapped_files import MappedFile
 from event_log.report import EventCounts
@@ -14,7 +15,6 @@ from event_log.staging import Staging
 from event_log.values.suspect_ids import id_warnings
 
 SEGMENT_ROWS = 500_000
-FAR_FUTURE = timedelta(days=1)  # Less may be a time zone or a fast clock.
 FAR_PAST = datetime(1980, 1, 1, tzinfo=UTC)
 
 
@@ -45,6 +45,11 @@ def _stage_file(file: MappedFile, source: int, staging: Staging, tally: "_Tally"
         staging.write("events", pl.concat(waiting), source)
     if file.report.rows and not reader.is_export:
         staging.note_file("events", fingerprint)
+    if not file.mapping.keys() & {"user_id", "anonymous_id"}:
+        staging.report.warnings.append(
+            f"{file.table.name} has no user column, so each order is a guest's. If it has one, "
+            "undo this import and pass --column user_id=NAME."
+        )
     if file.options.event:
         file.report.columns.pop("event", None)
     used = file.report.columns.values()

@@ -92,7 +92,7 @@ def _unpacked(path: Path, name: str, scratch: Path) -> Path:
             return path
         try:
             with copy.open("wb") as target:
-                shutil.copyfileobj(gzip.open(source) if is_gzip else source, target)
+                shutil.copyfileobj(gzip.GzipFile(fileobj=source) if is_gzip else source, target)
         except (EOFError, gzip.BadGzipFile, zlib.error):
             raise ShortlistError(f"{name} is a damaged or cut-off gzip: fetch it again.") from None
     return copy

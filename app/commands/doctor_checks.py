@@ -1,0 +1,74 @@
+"""The doctor's checks. One that fails does not stop the others."""
+
+import shutil
+import time
+from collections.abc import Iterator
+
+from app.home import Home
+from event_log.data_checks import Finding, check_data
+from feature_store.event_types import BUILT_IN
+from shortlist.errors import ShortlistError
+
+STALE_MODEL_DAYS = 7
+LOW_DISK_BYTES = 1 << 30
+
+
+def examine(home: Home) -> Iterator[Finding]:
+    event_types = set(BUILT_IN)
+    try:
+        event_types |= home.event_types.by_name.keys()
+    except ShortlistError as error:
+        yield Finding("config", "error", str(error), "Mend that line. The store is checked then.")
+    else:
+        exists = home.config_path.exists()
+        yield Finding(
+            "config",
+            "ok",
+            f"{home.config_path} is valid." if exists else "The config is the default one.",
+        )
+        yield from _or_error("store", _store(home), "Start the store, or mend SHORTLIST_REDIS_URL.")
+    yield from _disk(home)
+    advice = "Run `shortlist train`, or `shortlist models rollback`."
+    yield from _or_error("model", _model(home), advice)
+    yield from _or_error("log", _data(home, event_types), "Stop the server while you do so.")
+
+
+def _or_error(check: str, findings: Iterator[Finding], advice: str) -> Iterator[Finding]:
+    try:
+        yield from findings
+    except (ShortlistError, OSError) as error:
+        yield Finding(check, "error", str(error), advice)
+
+
+def _store(home: Home) -> Iterator[Finding]:
+    home.archive()  # So that the data checks see what came over HTTP.
+    name = "Redis" if home.redis_url else "The embedded store"
+    if home.is_synced() or not home.log.imports():
+        yield Finding("store", "ok", f"{name} answers.")
+    else:
+        advice = "Run `shortlist serve`, which rebuilds it from the log."
+        yield Finding("store", "warning", f"{name} is behind the log, or was emptied.", advice)
+
+
+def _disk(home: Home) -> Iterator[Finding]:
+    if (free := shutil.disk_usage(home.folder).free) < LOW_DISK_BYTES:
+        message = f"Only {free >> 20:,} MB are free for {home.folder}."
+        yield Finding("disk", "warning", message, "Free some space, or move SHORTLIST_HOME.")
+
+
+def _model(home: Home) -> Iterator[Finding]:
+    version = home.registry.current_version()
+    if version is None:
+        message = "There is no model, so lists are only what is popular."
+        yield Finding("model", "warning", message, "Run `shortlist train`.")
+        return
+    days = (time.time() - home.registry.load(version).trained_at) / 86_400
+    message = f"Model {version} is {days:.1f} days old."
+    if days > STALE_MODEL_DAYS:
+        yield Finding("model", "warning", message, "Run `shortlist train`, and schedule it daily.")
+    else:
+        yield Finding("model", "ok", message)
+
+
+def _data(home: Home, event_types: set[str]) -> Iterator[Finding]:
+    yield from check_data(home.log.view(), event_types)
