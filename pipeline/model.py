@@ -1,0 +1,113 @@
+"""A model, and its bundle: an immutable folder of arrays and text, with checksums."""
+
+import os
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+from xxhash import xxh3_128_hexdigest
+
+from feature_store.arrays import Arrays, load_arrays, save_arrays
+from ranking.ranker import Ranker
+from retrieval.audience import Audience, Dimension
+from retrieval.recipe import Recipe
+from retrieval.table import Plan
+from shortlist.errors import ShortlistError
+
+FORMAT_VERSION = 1
+MANIFEST = "model.json"
+
+
+@dataclass
+class Model:
+    product_keys: np.ndarray
+    """Row by row, the most popular first. This order is the `static` list."""
+    recipe: Recipe
+    audience: Audience
+    idf: np.ndarray
+    mix: np.ndarray
+    sources: dict[str, Arrays]
+    feature_groups: dict[str, Arrays]
+    plans: dict[str, Plan]
+    rankers: dict[str, Ranker] = field(default_factory=dict)
+    """By intent. One with too little data has none."""
+    cut: int = 0
+    """The Unix time of the latest event that it was trained on."""
+    version: str = ""
+
+    def is_finite(self) -> bool:
+        parts = [*self.sources.values(), *self.feature_groups.values(), {"mix": self.mix}]
+        parts += [ranker.arrays for ranker in self.rankers.values()]
+        return all(np.isfinite(array).all() for part in parts for array in part.values())
+
+    def save(self, folder: Path) -> None:
+        save_arrays(folder, {"product_keys": self.product_keys, "idf": self.idf, "mix": self.mix})
+        for kind, parts in (("sources", self.sources), ("features", self.feature_groups)):
+            for name, arrays in parts.items():
+                save_arrays(folder / kind / name, arrays)
+        for intent, ranker in self.rankers.items():
+            save_arrays(folder / "rankers" / intent, ranker.arrays)
+            (folder / "rankers" / intent / "lightgbm.txt").write_text(ranker.text)
+        files = sorted(path for path in folder.rglob("*") if path.is_file())
+        manifest = {
+            "format_version": FORMAT_VERSION,
+            "version": self.version,
+            "cut": self.cut,
+            "recipe": asdict(self.recipe),
+            "audience": [asdict(dimension) for dimension in self.audience.dimensions],
+            "sources": list(self.sources),
+            "feature_groups": list(self.feature_groups),
+            "plans": self.plans,
+            "rankers": {intent: ranker.feature_names for intent, ranker in self.rankers.items()},
+            "checksums": {path.relative_to(folder).as_posix(): _checksum(path) for path in files},
+        }
+        (folder / MANIFEST).write_bytes(orjson.dumps(manifest, option=orjson.OPT_INDENT_2))
+        for path in [*files, folder / MANIFEST]:
+            with path.open("rb+") as file:
+                os.fsync(file.fileno())
+
+    @classmethod
+    def load(cls, folder: Path) -> "Model":
+        manifest = _verified_manifest(folder)
+        arrays = load_arrays(folder)
+        rankers = {}
+        for intent, feature_names in manifest["rankers"].items():
+            home = folder / "rankers" / intent
+            text = (home / "lightgbm.txt").read_text()
+            rankers[intent] = Ranker(feature_names, text, load_arrays(home))
+        return cls(
+            arrays["product_keys"],
+            Recipe(**manifest["recipe"]),
+            Audience([Dimension(**dimension) for dimension in manifest["audience"]]),
+            arrays["idf"],
+            arrays["mix"],
+            {name: load_arrays(folder / "sources" / name) for name in manifest["sources"]},
+            {name: load_arrays(folder / "features" / name) for name in manifest["feature_groups"]},
+            manifest["plans"],
+            rankers,
+            manifest["cut"],
+            manifest["version"],
+        )
+
+
+def _checksum(path: Path) -> str:
+    return xxh3_128_hexdigest(path.read_bytes())
+
+
+def _verified_manifest(folder: Path) -> dict[str, Any]:
+    try:
+        manifest = orjson.loads((folder / MANIFEST).read_bytes())
+        if manifest["format_version"] > FORMAT_VERSION:
+            raise ShortlistError(
+                f"Model {folder.name} was written by a newer Shortlist; upgrade, or train again"
+            )
+        for name, checksum in manifest["checksums"].items():
+            if _checksum(folder / name) != checksum:
+                raise ValueError(f"{name} fails its checksum")
+    except (OSError, ValueError, KeyError) as error:
+        raise ShortlistError(
+            f"Model {folder.name} is damaged ({error}); run `shortlist train`, or roll back"
+        ) from error
+    return manifest

@@ -1,0 +1,79 @@
+"""Why the models put an item where they did."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ranking.ranker import Ranker
+from retrieval.candidates import Candidates
+from retrieval.items import Items
+from retrieval.neighbours import NeighbourSource
+from retrieval.query import MISSING, Query
+from retrieval.source import Source
+
+MAIN_FEATURES = 5
+_ANCHORS = 32
+# A source is named if it has the item within this many places of its best.
+_ENDORSED = 50
+
+
+def reasons(
+    query: Query,
+    candidates: Candidates,
+    indexes: np.ndarray,
+    items: Items,
+    sources: Mapping[str, Source],
+    views: list[tuple[str, str]],
+    ranker: Ranker | None,
+) -> list[dict[str, Any]]:
+    """For each of `indexes`: its `sources`, the history item `because` of which, and `features`."""
+    indexes = np.asarray(indexes, np.int64)
+    explained = [
+        {
+            "sources": _endorsements(candidates, index, views),
+            "because": _history_item(query, int(candidates.rows[index]), items, sources),
+            "features": [],
+        }
+        for index in indexes.tolist()
+    ]
+    if ranker and candidates.features is not None and len(indexes):
+        values = candidates.features[:, indexes]
+        for entry, own, shap in zip(explained, values.T, ranker.contributions(values), strict=True):
+            entry["features"] = [
+                {
+                    "name": ranker.feature_names[line],
+                    "value": None if abs(own[line]) == -MISSING else float(own[line]),
+                    "contribution": float(shap[line]),
+                }
+                for line in np.argsort(-np.abs(shap))[:MAIN_FEATURES]
+            ]
+    return explained
+
+
+def _endorsements(candidates: Candidates, index: int, views: list[tuple[str, str]]) -> list[str]:
+    own = candidates.scores[:, index]
+    places = (candidates.scores > own[:, None]).sum(axis=1)
+    lines = [line for line in np.argsort(places) if own[line] > 0 and places[line] < _ENDORSED]
+    proposer = candidates.names[candidates.origins[index]]
+    return list(dict.fromkeys([proposer, *(views[line][0] for line in lines)]))
+
+
+def _history_item(
+    query: Query, row: int, items: Items, sources: Mapping[str, Source]
+) -> str | None:
+    """The anchor with the largest share of the neighbour sources' votes and of shared tokens."""
+    anchors, traits = query.anchors[:_ANCHORS], items.traits
+    shared = (traits.tokens[anchors][:, :, None] == traits.tokens[row]) @ traits.token_weights[row]
+    links = [(shared * traits.token_weights[anchors]).sum(axis=1)]
+    for source in sources.values():
+        if isinstance(source, NeighbourSource):
+            links.append(np.array([source.strength(anchor, row) for anchor in anchors.tolist()]))
+    votes = np.array(links) * query.weights[: len(anchors)].sum(axis=1)
+    shares = (votes / np.maximum(votes.sum(axis=1, keepdims=True), 1e-12)).sum(axis=0)
+    if not shares.any():
+        return None
+    variant = int(
+        items.catalogue.first_variant[row if row in anchors else anchors[shares.argmax()]]
+    )
+    return items.catalogue.item_id(variant) if variant >= 0 else None

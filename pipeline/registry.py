@@ -1,0 +1,116 @@
+"""The folder of model versions, and which of them is being served."""
+
+import os
+import secrets
+import shutil
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import orjson
+from filelock import FileLock
+
+from pipeline.model import MANIFEST, Model
+from shortlist.errors import ShortlistError
+
+_STATE = "current.json"
+REPORT = "report.json"
+
+
+class Registry:
+    """`current.json` lists the promoted versions, oldest first. The last one is served."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def versions(self) -> list[str]:
+        """Oldest first."""
+        return sorted(path.parent.name for path in self.folder.glob(f"[0-9]*/{MANIFEST}"))
+
+    def current_version(self) -> str | None:
+        promoted = self._state()["promoted"]
+        return promoted[-1] if promoted else None
+
+    def is_paused(self) -> bool:
+        """Whether a rollback has stopped `train` from promoting."""
+        return self._state()["paused"]
+
+    def load(self, version: str) -> Model:
+        return Model.load(self._folder_of(version))
+
+    def report(self, version: str) -> dict[str, Any]:
+        return orjson.loads((self._folder_of(version) / REPORT).read_bytes())
+
+    def add(self, model: Model, report: dict[str, Any]) -> str:
+        """Gives the model a version and stores it, whole or not at all. It is not yet served."""
+        now = datetime.now(UTC)
+        model.version = f"{now:%Y%m%d-%H%M%S}-{now.microsecond // 4000:02x}{secrets.token_hex(1)}"
+        staging = self.folder / f".{model.version}"
+        staging.mkdir(parents=True)
+        try:
+            (staging / REPORT).write_bytes(orjson.dumps(report, option=orjson.OPT_SERIALIZE_NUMPY))
+            model.save(staging)
+            staging.rename(self.folder / model.version)
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+        return model.version
+
+    def promote(self, version: str, automatic: bool = False) -> bool:
+        """Serves a version and ends a pause; but during a pause, an automatic call does nothing."""
+        self.load(version)
+        with self._lock():
+            state = self._state()
+            if automatic and state["paused"]:
+                return False
+            earlier = [other for other in state["promoted"] if other != version]
+            self._write([*earlier, version], paused=False)
+        return True
+
+    def rollback(self) -> str:
+        """Serves the version that was promoted before this one, and pauses promotion."""
+        with self._lock():
+            earlier = self._state()["promoted"][:-1]
+            if not earlier:
+                raise ShortlistError("There is no earlier model; see `shortlist models list`")
+            self.load(earlier[-1])
+            self._write(earlier, paused=True)
+        return earlier[-1]
+
+    def resume(self) -> None:
+        with self._lock():
+            self._write(self._state()["promoted"], paused=False)
+
+    def prune(self, keep: int) -> None:
+        """Deletes all but the latest `keep` versions and the latest `keep` that were promoted.
+
+        Call it only while no other model is being added: it also clears a killed run's remains.
+        """
+        with self._lock():
+            state = self._state()
+            self._write(state["promoted"][-keep:], state["paused"])
+            stale = set(self.versions()[:-keep]) - set(state["promoted"][-keep:])
+            for path in [*self.folder.glob(".[0-9]*"), *(self.folder / name for name in stale)]:
+                shutil.rmtree(path)
+
+    def _folder_of(self, version: str) -> Path:
+        if version not in self.versions():
+            raise ShortlistError(f"There is no model {version!r}; see `shortlist models list`")
+        return self.folder / version
+
+    def _lock(self) -> FileLock:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        return FileLock(self.folder / "current.lock")
+
+    def _state(self) -> dict[str, Any]:
+        path = self.folder / _STATE
+        return (
+            orjson.loads(path.read_bytes()) if path.exists() else {"promoted": [], "paused": False}
+        )
+
+    def _write(self, promoted: list[str], paused: bool) -> None:
+        staging = self.folder / f"{_STATE}.new"
+        with staging.open("wb") as file:
+            file.write(orjson.dumps({"promoted": promoted, "paused": paused}))
+            file.flush()
+            os.fsync(file.fileno())
+        staging.replace(self.folder / _STATE)

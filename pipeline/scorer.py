@@ -1,0 +1,154 @@
+"""Both stages for one process: a model joined to a mirror. Serving and training share it."""
+
+import time
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from feature_store.history import History
+from feature_store.mirror import ItemMirror
+from feature_store.records import RECORD, UserState
+from pipeline.model import Model
+from pipeline.reasons import reasons
+from ranking.featuriser import GROUPS, Featuriser
+from retrieval.audience import Audience
+from retrieval.candidates import Candidates, Retriever
+from retrieval.items import NO_ROWS, Items
+from retrieval.popular import Popular
+from retrieval.query import Query
+from retrieval.recipe import Recipe
+from retrieval.sources.ials import Ials
+from retrieval.table import INTENTS, SOURCES
+from retrieval.traits import Traits
+from retrieval.trend import EVEN_MIX
+from shortlist.errors import ShortlistError
+
+# What works from live counters alone.
+_PLAN_WITHOUT_MODEL = {"trending": 60, "covisitation": 60}
+
+
+class Scorer:
+    """Renumbers the mirror's products to the model's rows, so a mirror has one Scorer at a time."""
+
+    def __init__(self, model: Model | None, mirror: ItemMirror) -> None:
+        self.model, self.mirror = model, mirror
+        if model:
+            mirror.align(model.product_keys)
+        self._build()
+
+    def _build(self) -> None:
+        model, mirror, catalogue = self.model, self.mirror, self.mirror.catalogue
+        if model:
+            traits = Traits(catalogue, model.recipe, model.idf)
+            items = Items(mirror, traits, model.audience, model.mix, len(model.product_keys))
+            fitted, plans, groups = model.sources, model.plans, model.feature_groups
+        else:
+            traits = Traits(catalogue, Recipe(Recipe.choose(catalogue).facets))
+            items = Items(mirror, traits, Audience(), EVEN_MIX, 0)
+            fitted, groups = {name: {} for name in _PLAN_WITHOUT_MODEL}, {}
+            plans = dict.fromkeys(INTENTS, _PLAN_WITHOUT_MODEL)
+        self.items, self._popular = items, Popular(items)
+        self.sources = {name: SOURCES[name](arrays, items) for name, arrays in fitted.items()}
+        built = {name: GROUPS[name](arrays, items) for name, arrays in groups.items()}
+        self.retrievers, self.featurisers = {}, {}
+        for intent, plan in plans.items():
+            self.retrievers[intent] = Retriever(plan, self.sources, items)
+            self.featurisers[intent] = Featuriser(intent, self.retrievers[intent].views, built)
+        self._rankers = model.rankers if model else {}
+        for intent, ranker in self._rankers.items():
+            if ranker.feature_names != self.featurisers[intent].names:
+                raise ShortlistError("The model has other features than this release; train again")
+        for source in self.sources.values():
+            source.refresh(np.arange(items.count))
+        self._version = self._built_at = catalogue.version
+
+    def _catch_up(self) -> None:
+        version = self.mirror.catalogue.version
+        if version == self._version:
+            return
+        if self.model is None and version > 1.25 * self._built_at:
+            self._build()  # A catalogue that is still filling may have gained categories.
+            return
+        self._version, rows = version, self.items.refresh()
+        for source in self.sources.values():
+            source.refresh(rows)
+
+    def query(
+        self,
+        state: UserState,
+        now: float,
+        intent: str,
+        seed_rows: np.ndarray = NO_ROWS,
+        context: Mapping[str, Any] | None = None,
+        low_rating: float | None = None,
+    ) -> Query:
+        """Comes first in a request. A seed of -1, an unknown item, is ignored."""
+        self._catch_up()
+        history = History.decode(state.records, self.mirror.catalogue.rows)
+        seeds = seed_rows[seed_rows >= 0].astype(np.int32) if len(seed_rows) else NO_ROWS
+        return self.items.query(
+            history, state.attributes, float(now), intent, seeds, context or {}, low_rating
+        )
+
+    def retrieve(
+        self, query: Query, allowed: np.ndarray, sources: Collection[str] | None = None
+    ) -> Candidates:
+        return self.retrievers[query.intent].retrieve(query, allowed, self.popular, sources)
+
+    def given(self, query: Query, rows: np.ndarray) -> Candidates:
+        return self.retrievers[query.intent].describe(query, np.asarray(rows, np.int32))
+
+    def features(self, query: Query, candidates: Candidates) -> np.ndarray:
+        candidates.features = self.featurisers[query.intent].features(query, candidates)
+        return candidates.features
+
+    def has_ranker(self, intent: str) -> bool:
+        return intent in self._rankers
+
+    def rank(self, query: Query, candidates: Candidates) -> np.ndarray:
+        return self._rankers[query.intent].score(self.features(query, candidates))
+
+    def fuse(self, query: Query, candidates: Candidates) -> np.ndarray:
+        return self.retrievers[query.intent].fuse(candidates)
+
+    def popular(self, query: Query, allowed: np.ndarray, count: int) -> np.ndarray:
+        return self._popular.rows(query, allowed, count)
+
+    def static(self, allowed: np.ndarray, count: int) -> np.ndarray:
+        """The model's rows are in order of popularity. With none, the last known counts serve."""
+        rows = np.flatnonzero(allowed).astype(np.int32)
+        if self.model is None:
+            self._catch_up()
+            rows = rows[np.argsort(-self.items.counters.heat[rows, -1], kind="stable")]
+        return rows[:count]
+
+    @property
+    def vectors(self) -> np.ndarray:
+        """A vector for each product, to tell how alike two are; zero where nothing is known."""
+        self._catch_up()
+        source = self.sources.get(Ials.name)
+        if isinstance(source, Ials):
+            return source.vectors
+        return np.zeros((self.items.count, 1), np.float32)
+
+    def explain(
+        self, query: Query, candidates: Candidates, indexes: np.ndarray
+    ) -> list[dict[str, Any]]:
+        views, ranker = self.retrievers[query.intent].views, self._rankers.get(query.intent)
+        return reasons(query, candidates, indexes, self.items, self.sources, views, ranker)
+
+    def warm_up(self) -> None:
+        """Runs every kernel of a request once, so that none is compiled or loaded during one."""
+        self._catch_up()
+        count = self.items.count
+        records = np.zeros(min(count, 3), RECORD)
+        records["item"] = self.mirror.catalogue.product_keys[: len(records)]
+        allowed = np.ones(count, np.bool_)
+        for intent in self.retrievers:
+            query = self.query(UserState(records.tobytes()), time.time(), intent)
+            self.popular(query, allowed, 10)
+            candidates = self.retrieve(query, allowed)
+            self.fuse(query, candidates)
+            if self.has_ranker(intent):
+                self.rank(query, candidates)

@@ -1,0 +1,34 @@
+"""The contract of a group of features."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import numpy as np
+
+from feature_store.arrays import Arrays
+from retrieval.interactions import Interactions
+from retrieval.items import Items
+from retrieval.query import Query
+
+# What more of a feature must do to a score, or, for the USUALLY pair, should on most data.
+# The first are constraints on the trees; the report flags a feature that runs against either.
+RISES, FALLS, USUALLY_RISES, USUALLY_FALLS, EITHER = 2, -2, 1, -1, 0
+
+
+class FeatureGroup(ABC):
+    """Features are finite float32, with `query.MISSING` where there is no value."""
+
+    name: ClassVar[str]
+    features: dict[str, int]
+    """Each feature's name and direction, in the order of `fill`'s lines."""
+
+    @classmethod
+    def fit(cls, data: Interactions) -> Arrays:
+        return {}
+
+    def __init__(self, arrays: Arrays, items: Items) -> None:
+        self.arrays, self.items = arrays, items
+
+    @abstractmethod
+    def fill(self, query: Query, rows: np.ndarray, out: np.ndarray) -> None:
+        """Sets `out[feature, i]` for each `rows[i]`."""

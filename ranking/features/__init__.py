@@ -1,0 +1,1 @@
+"""One group of features a file. `ranking.featuriser` lists them."""

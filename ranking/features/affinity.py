@@ -1,0 +1,96 @@
+"""What this user has done in the product's category, brand or other facet."""
+
+import numpy as np
+from numba import njit
+
+from feature_store.arrays import Arrays
+from ranking.feature_group import EITHER, FeatureGroup
+from retrieval.items import Items
+from retrieval.query import MISSING, MOMENTS, SHORT, SINCE_LAST, SLOW_FREQUENCY, Query
+from retrieval.traits import CODES
+
+_MEASURES = ("lately", "frequency", "items", "variety", "since_last")
+_MEASURE_COUNT = len(_MEASURES)
+_LATELY, _FREQUENCY, _ITEMS, _MOMENTS, _SINCE_LAST = range(5)
+
+
+class Affinity(FeatureGroup):
+    """`variety` is distinct items for each one taken: it is high where the user tries new ones.
+
+    A product with several values of a facet gets their mean.
+    """
+
+    name = "affinity"
+
+    def __init__(self, arrays: Arrays, items: Items) -> None:
+        super().__init__(arrays, items)
+        facets = items.traits.recipe.facets
+        self.features = {f"{facet}:{measure}": EITHER for facet in facets for measure in _MEASURES}
+        self._slot_of_code = np.zeros(CODES, np.uint16)
+
+    def fill(self, query: Query, rows: np.ndarray, out: np.ndarray) -> None:
+        taste = query.taken, query.habits, query.anchors, query.weights
+        _fill(self.items.traits.facets, self._slot_of_code, *taste, rows, out)
+
+
+@njit(cache=True, fastmath=True, error_model="numpy")
+def _fill(
+    facets: np.ndarray,
+    slot_of_code: np.ndarray,
+    taken: np.ndarray,
+    habits: np.ndarray,
+    anchors: np.ndarray,
+    weights: np.ndarray,
+    rows: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Slot 0 of `sums` stays zero, for values that the user never took."""
+    facet_count, width = facets.shape[1:]
+    room = min(len(taken) * facet_count * width + 1, 1 << 16)
+    sums, codes, size = np.empty((room, 5), np.float32), np.empty(room, np.int32), 1
+    for measure in range(5):
+        sums[0, measure] = 0
+    for place, row in enumerate(taken):
+        for facet in range(facet_count):
+            for value in range(width):
+                code = facets[row, facet, value]
+                if code == 0 or size == room:
+                    break
+                slot = slot_of_code[code]
+                if slot == 0:  # Newest first, so this is the latest time.
+                    slot_of_code[code], codes[size], slot = size, code, size
+                    for measure in range(4):
+                        sums[slot, measure] = 0
+                    sums[slot, _SINCE_LAST] = habits[place, SINCE_LAST]
+                    size += 1
+                sums[slot, _FREQUENCY] += habits[place, SLOW_FREQUENCY]
+                sums[slot, _ITEMS] += 1
+                sums[slot, _MOMENTS] += habits[place, MOMENTS]
+    total = np.float32(1e-9)
+    for place, row in enumerate(anchors):
+        total += weights[place, SHORT]
+        for facet in range(facet_count):
+            for value in range(width):
+                if slot := slot_of_code[facets[row, facet, value]]:
+                    sums[slot, _LATELY] += weights[place, SHORT]
+
+    for facet in range(facet_count):
+        line = facet * _MEASURE_COUNT
+        for place, row in enumerate(rows):
+            lately = frequency = items = moments = np.float32(0)
+            since, values = np.float32(-MISSING), 0
+            while values < width and facets[row, facet, values]:
+                slot = slot_of_code[facets[row, facet, values]]
+                lately += sums[slot, _LATELY]
+                frequency += sums[slot, _FREQUENCY]
+                items += sums[slot, _ITEMS]
+                moments += sums[slot, _MOMENTS]
+                since = min(since, sums[slot, _SINCE_LAST]) if slot else since
+                values += 1
+            out[line, place] = lately / (values * total) if values else MISSING
+            out[line + 1, place] = frequency / values if values else MISSING
+            out[line + 2, place] = items / (values * max(len(taken), 1)) if values else MISSING
+            out[line + 3, place] = (items + 0.5) / (moments + 1) if items else MISSING
+            out[line + 4, place] = since
+    for slot in range(1, size):
+        slot_of_code[codes[slot]] = 0

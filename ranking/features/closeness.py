@@ -1,0 +1,109 @@
+"""A product's numbers against the user's usual: its price, its year, its popularity, its age."""
+
+import numpy as np
+from numba import njit
+
+from feature_store.arrays import Arrays
+from feature_store.counters import EVENTS, FIRST_TIME, RATING_SUM, RATINGS
+from ranking.feature_group import EITHER, FeatureGroup
+from retrieval.items import Items
+from retrieval.query import LONG, MISSING, SHORT, Query
+
+_COUNTED = ("popularity", "first_seen", "rating")
+_COUNTED_COUNT = len(_COUNTED)
+_MEASURES = ("vs_latest", "vs_lately", "vs_usual")
+ANCHORS = 48
+
+
+class Closeness(FeatureGroup):
+    """Differences from the strongest anchor and from the two weighted means.
+
+    They are taken on a logarithmic scale, so that half the price is as far as twice the price.
+    """
+
+    name = "closeness"
+
+    def __init__(self, arrays: Arrays, items: Items) -> None:
+        super().__init__(arrays, items)
+        recipe = items.traits.recipe
+        compared = [*_COUNTED, *(f"{name}:" for name in recipe.numbers)]
+        names = [
+            f"{name}_{measure}".replace(":_", ":") for name in compared for measure in _MEASURES
+        ]
+        self.features = dict.fromkeys(
+            [*names, *(f"{name}:value" for name in recipe.numbers)], EITHER
+        )
+        self._is_date = np.array([name in recipe.dates for name in recipe.numbers], np.bool_)
+
+    def fill(self, query: Query, rows: np.ndarray, out: np.ndarray) -> None:
+        items, taste = self.items, (query.anchors[:ANCHORS], query.weights)
+        counted = items.counters.tallies, query.now
+        _fill(*counted, items.traits.numbers, self._is_date, query.seconds, *taste, rows, out)
+
+
+@njit(cache=True, inline="always")
+def _logarithm(number: float) -> float:
+    """About log₂(1 + |number|), with its sign: a float's bits are a piecewise linear logarithm."""
+    size = (np.float32(1 + abs(number)).view(np.int32) - 0x3F800000) / (1 << 23)
+    return np.nan if np.isnan(number) else size if number >= 0 else -size
+
+
+@njit(cache=True)
+def _read(
+    tallies: np.ndarray,
+    now: int,
+    numbers: np.ndarray,
+    is_date: np.ndarray,
+    seconds: float,
+    rows: np.ndarray,
+) -> np.ndarray:
+    values = np.empty((_COUNTED_COUNT + len(is_date), len(rows)), np.float32)
+    for place, row in enumerate(rows):
+        events, ratings = tallies[row, EVENTS], tallies[row, RATINGS]
+        values[0, place] = _logarithm(events)
+        values[1, place] = _logarithm(now - tallies[row, FIRST_TIME] if events else 0.0)
+        values[2, place] = tallies[row, RATING_SUM] / ratings if ratings else np.nan
+        for number in range(len(is_date)):
+            value = seconds - numbers[row, number] if is_date[number] else numbers[row, number]
+            values[_COUNTED_COUNT + number, place] = _logarithm(value)
+    return values
+
+
+@njit(cache=True, error_model="numpy")
+def _fill(
+    tallies: np.ndarray,
+    now: int,
+    numbers: np.ndarray,
+    is_date: np.ndarray,
+    seconds: float,
+    anchors: np.ndarray,
+    weights: np.ndarray,
+    rows: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    theirs = _read(tallies, now, numbers, is_date, seconds, anchors)
+    values = _read(tallies, now, numbers, is_date, seconds, rows)
+    for number in range(len(values)):
+        short = long = short_total = long_total = heaviest = np.float32(0)
+        latest = np.float32(np.nan)
+        for place in range(len(anchors)):
+            value = theirs[number, place]
+            if not np.isnan(value):
+                short += value * weights[place, SHORT]
+                long += value * weights[place, LONG]
+                short_total += weights[place, SHORT]
+                long_total += weights[place, LONG]
+                if weights[place, SHORT] > heaviest:
+                    heaviest, latest = weights[place, SHORT], value
+        for measure, usual in enumerate((latest, short / short_total, long / long_total)):
+            _set_differences(values[number], usual, out[3 * number + measure])
+        if number >= _COUNTED_COUNT:
+            line = 3 * len(values) + number - _COUNTED_COUNT
+            _set_differences(values[number], np.float32(0), out[line])
+
+
+@njit(cache=True, inline="always")
+def _set_differences(values: np.ndarray, usual: float, out: np.ndarray) -> None:
+    for place in range(len(values)):
+        difference = values[place] - usual
+        out[place] = difference if abs(difference) < -MISSING else np.float32(MISSING)

@@ -1,0 +1,49 @@
+"""Builds the ranker's input: a line for each feature, a column for each candidate."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ranking.feature_group import EITHER, FeatureGroup
+from ranking.features.affinity import Affinity
+from ranking.features.closeness import Closeness
+from ranking.features.item_habits import ItemHabits
+from ranking.features.own_history import OwnHistory
+from ranking.features.popularity import Popularity
+from ranking.features.user import User
+from retrieval.candidates import Candidates, standings
+from retrieval.query import Query
+
+GROUPS: dict[str, type[FeatureGroup]] = {
+    group.name: group for group in (Popularity, ItemHabits, OwnHistory, Affinity, Closeness, User)
+}
+# Only these surfaces are trained with items that the user has already taken.
+INTENTS_WITH_REPEATS = ("reorder", "cart")
+
+
+class Featuriser:
+    """`names`, `directions` and `owners` (a source's or a group's name) go line by line."""
+
+    def __init__(
+        self, intent: str, views: list[tuple[str, str]], groups: Mapping[str, FeatureGroup]
+    ) -> None:
+        self._view_count = len(views)
+        self.names = [f"{name}_{view}_{form}" for form in ("rank", "score") for name, view in views]
+        self.directions = [EITHER] * len(views) + [EITHER] * len(views)
+        self.owners = [name for name, _ in views] * 2
+        self._steps: list[tuple[FeatureGroup, slice]] = []
+        for group in groups.values():
+            if group.features and (group.name != OwnHistory.name or intent in INTENTS_WITH_REPEATS):
+                first = len(self.names)
+                self.names += group.features
+                self.directions += group.features.values()
+                self.owners += [group.name] * len(group.features)
+                self._steps.append((group, slice(first, len(self.names))))
+
+    def features(self, query: Query, candidates: Candidates) -> np.ndarray:
+        rows, views = candidates.rows, self._view_count
+        features = np.empty((len(self.names), len(rows)), np.float32)
+        standings(candidates.scores, features[:views], features[views : 2 * views])
+        for group, lines in self._steps:
+            group.fill(query, rows, features[lines])
+        return features

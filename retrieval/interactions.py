@@ -1,0 +1,94 @@
+"""What sources are fitted on: the events before a cut, as arrays."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+
+from feature_store.event_types import RATING
+from retrieval.traits import Traits
+
+# An event counts half as much once this share of the log has come after it. It is a share, not
+# a time, so that it suits a year of orders and a week of news alike.
+RECENCY_HALF_LIFE = 0.15
+RECENCY_FLOOR = 0.05
+# A bot's or a wholesaler's row is cut to its latest items.
+ITEMS_PER_USER = 1000
+
+
+@dataclass
+class Interactions:
+    """Events of interest, ordered by user and then time. Users are numbered from 0.
+
+    Rows are numbered by recent popularity, so the first n rows are the head of the catalogue.
+    The last rows may have no events.
+    """
+
+    users: np.ndarray
+    rows: np.ndarray
+    times: np.ndarray
+    """The clock's readings."""
+    weights: np.ndarray
+    """Each event's interest, against the mean event's."""
+    recency: np.ndarray
+    """From 1 for the latest event down to RECENCY_FLOOR."""
+    flags: np.ndarray
+    values: np.ndarray
+    baskets: np.ndarray
+    """A number shared by the events of one order or, with no order id, one moment."""
+    segments: np.ndarray
+    """Each event's segment under each user attribute or context key, or -1."""
+    row_count: int
+    traits: Traits
+    seed: int = 0
+
+    @cached_property
+    def user_count(self) -> int:
+        return int(self.users[-1]) + 1
+
+    @cached_property
+    def warm_count(self) -> int:
+        """The rows before this one have events."""
+        return int(self.rows.max()) + 1
+
+    @cached_property
+    def user_starts(self) -> np.ndarray:
+        """User u's events are those from `user_starts[u]` up to `user_starts[u + 1]`."""
+        return np.searchsorted(self.users, np.arange(self.user_count + 1))
+
+    @cached_property
+    def is_rating(self) -> np.ndarray:
+        return (self.flags & RATING > 0) & ~np.isnan(self.values)
+
+    @cached_property
+    def matrix(self) -> sp.csr_matrix:
+        """Users × warm rows: the greatest recency × √interest among each pair's events."""
+        return self.grouped_by(self.users)
+
+    def grouped_by(self, groups: np.ndarray) -> sp.csr_matrix:
+        """As `matrix`, for any numbering of events into groups."""
+        strengths = (self.recency * np.sqrt(self.weights)).astype(np.float32)
+        pairs = groups.astype(np.int64) * self.warm_count + self.rows
+        order = np.argsort(pairs, kind="stable")
+        firsts = np.flatnonzero(np.diff(pairs[order], prepend=-1))
+        cells = groups[order[firsts]], self.rows[order[firsts]]
+        shape = int(groups.max()) + 1, self.warm_count
+        matrix = sp.csr_matrix((np.maximum.reduceat(strengths[order], firsts), cells), shape)
+        return strongest_in_rows(matrix, ITEMS_PER_USER)
+
+
+def recency_of(shares_of_log: np.ndarray) -> np.ndarray:
+    """The weight of events that have these shares of the log after them."""
+    decayed = 0.5 ** (shares_of_log / RECENCY_HALF_LIFE)
+    return (RECENCY_FLOOR + (1 - RECENCY_FLOOR) * decayed).astype(np.float32)
+
+
+def strongest_in_rows(matrix: sp.csr_matrix, count: int) -> sp.csr_matrix:
+    """A copy with only the `count` largest cells of each row."""
+    matrix = matrix.copy()
+    for row in np.flatnonzero(np.diff(matrix.indptr) > count):
+        cells = matrix.data[matrix.indptr[row] : matrix.indptr[row + 1]]
+        cells[np.argpartition(cells, -count)[:-count]] = 0
+    matrix.eliminate_zeros()
+    return matrix

@@ -1,0 +1,95 @@
+"""Everything that sources and features read about products, live."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from feature_store.arrays import grown
+from feature_store.attributes import value_key
+from feature_store.history import History
+from feature_store.mirror import ItemMirror
+from retrieval.audience import Audience
+from retrieval.query import SHORT_DECAY, Query, sum_up
+from retrieval.traits import Traits, facet_codes
+from retrieval.trend import multipliers
+
+NO_ROWS = np.empty(0, np.int32)
+_NO_HISTORY = NO_ROWS, np.empty(0, np.int64), np.empty(0, np.uint16), np.empty(0, np.float32)
+_ITEMS_PER_INTEREST = 3
+
+
+class Items:
+    """The mirror as one model reads it. Rows from `model_rows` on are newer than the model."""
+
+    def __init__(
+        self,
+        mirror: ItemMirror,
+        traits: Traits,
+        audience: Audience,
+        mix: np.ndarray,
+        model_rows: int,
+    ) -> None:
+        self.mirror, self.traits, self.audience, self.mix = mirror, traits, audience, mix
+        self.catalogue, self.counters = mirror.catalogue, mirror.activity.counters
+        self.model_rows = model_rows
+        self.count = 0
+        # Scratch for kernels, which leave it as they found it: -1 for each row.
+        self.slot_of = NO_ROWS
+        self.refresh()
+
+    def refresh(self) -> np.ndarray:
+        """Takes in catalogue changes, and returns the rows that they touched."""
+        self.count = self.catalogue.product_count
+        self.slot_of = grown(self.slot_of, self.count, -1)
+        self.mirror.activity.reserve(self.count)
+        return self.traits.refresh()
+
+    def query(
+        self,
+        history: History,
+        attributes: Mapping[str, Any],
+        seconds: float,
+        intent: str,
+        seeds: np.ndarray,
+        context: Mapping[str, Any],
+        low_rating: float | None,
+    ) -> Query:
+        clock, types, counters = self.mirror.activity.clock, self.mirror.event_types, self.counters
+        now = clock.reading(seconds)
+        events = history.rows, history.times, history.kinds, history.values
+        if intent == "similar" and len(seeds):  # What is like an item is the same for everyone.
+            events = _NO_HISTORY
+        elif attributes and not len(seeds) and not len(history.rows_taken()):
+            seeds = self._stated_interests(attributes)
+        short_decay = 0.0 if intent == "cart" and len(seeds) else SHORT_DECAY
+        taste = sum_up(
+            *events,
+            seeds,
+            types.weights,
+            types.flags,
+            clock.pauses,
+            now,
+            short_decay,
+            -np.inf if low_rating is None else float(low_rating),
+            self.slot_of,
+        )
+        segments = self.audience.segments(attributes, context)
+        trends = multipliers(counters.origins, counters.total_heat, self.mix, now)
+        return Query(intent, history, seconds, now, *taste, segments, *trends)
+
+    def _stated_interests(self, attributes: Mapping[str, Any]) -> np.ndarray:
+        """The most popular products of each category or brand that a user's attributes name."""
+        stated = (value if isinstance(value, list) else [value] for value in attributes.values())
+        texts = [text for values in stated for text in values if isinstance(text, str)][:32]
+        keys = np.array([value_key(text) for text in texts], np.int64)
+        leaders = self.counters.leaders[-1]
+        rows = leaders[leaders >= 0]
+        rows = np.concatenate([rows, np.arange(min(self.count, len(leaders)), dtype=np.int32)])
+        seeds = [NO_ROWS]
+        for facet in range(len(self.traits.recipe.facets)):
+            held = self.traits.facets[rows, facet]
+            codes = facet_codes(keys, facet)
+            for code in codes[np.isin(codes, held)]:
+                seeds.append(rows[(held == code).any(axis=1)][:_ITEMS_PER_INTEREST])
+        return np.concatenate(seeds)

@@ -1,0 +1,225 @@
+"""One request as the models see it: a user's taste, summed up from their history."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+
+from feature_store.clock import DAY, clock_time
+from feature_store.event_types import CART, PURCHASE, RATING
+from feature_store.history import History
+from feature_store.records import WINDOW
+from retrieval.top import best
+
+# A moment is all of a user's events with one timestamp: a basket, or a single event.
+# Each moment counts this much against the one after it.
+SHORT_DECAY, LONG_DECAY = 0.6, 0.95
+SHORT, LONG = 0, 1
+ANCHORS = 128
+
+# Stands for "no value". It is a number so that the trees need no case for NaN.
+MISSING = -1e9
+
+# Columns of `Query.habits`. Ages are in seconds.
+HABITS = (
+    "moments",
+    "since_last",
+    "since_first",
+    "moments_since",
+    "fast_frequency",
+    "slow_frequency",
+    "recent_count",
+    "interest",
+    "rating",
+    "purchases",
+    "in_cart",
+)
+(
+    MOMENTS,
+    SINCE_LAST,
+    SINCE_FIRST,
+    MOMENTS_SINCE,
+    FAST_FREQUENCY,
+    SLOW_FREQUENCY,
+    RECENT_COUNT,
+    INTEREST,
+    OWN_RATING,
+    PURCHASES,
+    IN_CART,
+) = range(len(HABITS))
+_HABIT_COUNT = len(HABITS)
+
+# Entries of `Query.summary`.
+SUMMARY = (
+    "events",
+    "moments",
+    "repeat_share",
+    "since_last",
+    "last_moment_size",
+    "last_hour_events",
+    "last_gap",
+    "last_rating_vs_mean",
+)
+_SUMMARY_COUNT = len(SUMMARY)
+
+
+@dataclass(slots=True)
+class Query:
+    intent: str
+    history: History
+    seconds: float
+    """The Unix time of the request."""
+    now: int
+    """The clock's reading at that time."""
+    taken: np.ndarray
+    """The distinct rows in the user's latest events, newest first."""
+    habits: np.ndarray
+    """What the user did with each of `taken`."""
+    anchors: np.ndarray
+    """The rows that say most about the user's taste, strongest first."""
+    weights: np.ndarray
+    """Each anchor's SHORT and LONG recency weight, at most 1."""
+    summary: np.ndarray
+    segments: np.ndarray
+    """The user's segment under each attribute or context key that the model knows, or -1."""
+    decay: np.ndarray
+    """Times a row's heat, its decayed counts."""
+    shares: np.ndarray
+    """Times a row's heat, its shares of all activity."""
+    trend: np.ndarray
+    """Dotted with a row's heat, the chance that the next event is on it."""
+
+
+@njit(cache=True)
+def sum_up(
+    rows: np.ndarray,
+    times: np.ndarray,
+    kinds: np.ndarray,
+    values: np.ndarray,
+    seeds: np.ndarray,
+    kind_weights: np.ndarray,
+    kind_flags: np.ndarray,
+    pauses: np.ndarray,
+    now: int,
+    short_decay: float,
+    low_rating: float,
+    slot_of: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """A Query's taken, habits, anchors, weights and summary.
+
+    Seeds count as one more moment. An item whose latest event is negative, or a rating under
+    `low_rating`, is no anchor. `slot_of` is scratch, a -1 for each row.
+    """
+    room = min(len(rows), WINDOW) + len(seeds)
+    taken, habits = np.empty(room, np.int32), np.zeros((room, _HABIT_COUNT), np.float32)
+    weights, summary = np.zeros((room, 2), np.float32), np.zeros(_SUMMARY_COUNT, np.float32)
+    size = 0
+    for row in seeds:
+        if slot_of[row] < 0:
+            slot_of[row], taken[size] = size, row
+
+            size += 1
+    seed_count = size
+
+    events = moments = ratings = 0
+    previous, age, recency, rating_sum, top_rating, last_rating = -1, 0.0, 0.0, 0.0, 0.0, MISSING
+    short, long, fast, slow, fast_total, slow_total = 1.0, 1.0, 1.0, 1.0, 0.0, 0.0
+    summary[3] = summary[6] = summary[7] = MISSING
+    for index in range(len(rows) - 1, -1, -1):
+        weight, flags, row = kind_weights[kinds[index]], kind_flags[kinds[index]], rows[index]
+        if weight == 0:
+            continue
+        if events == WINDOW:
+            break
+        events += 1
+        if times[index] != previous:
+            older = float(max(0, now - clock_time(pauses, times[index])))
+            if moments == 0:
+                summary[3] = older
+            elif moments == 1:
+                summary[6] = older - age
+            if moments or seed_count:
+                short, long = short * short_decay, long * LONG_DECAY
+            fast, slow = fast * 0.8, slow * 0.98
+            fast_total, slow_total = fast_total + fast, slow_total + slow
+            previous, age, recency = times[index], older, 0.5 ** (older / (30 * DAY))
+            moments += 1
+        summary[4] += moments == 1
+        summary[5] += age < 3600
+
+        rated = flags & RATING and not np.isnan(values[index])
+        if rated:
+            last_rating = last_rating if ratings else values[index]
+            ratings, rating_sum = ratings + 1, rating_sum + values[index]
+            top_rating = max(top_rating, values[index])
+            weight = -1 if values[index] < low_rating else weight
+        if slot_of[row] < 0:
+            slot_of[row], taken[size] = size, row
+            size += 1
+        slot = slot_of[row]
+        if habits[slot, MOMENTS] == 0:
+            habits[slot, SINCE_LAST], habits[slot, MOMENTS_SINCE] = age, moments - 1
+            habits[slot, INTEREST], habits[slot, OWN_RATING] = weight, MISSING
+        if rated and habits[slot, OWN_RATING] == MISSING:
+            habits[slot, OWN_RATING] = values[index]
+        if flags & CART and habits[slot, PURCHASES] == 0:
+            habits[slot, IN_CART] = 1
+        habits[slot, PURCHASES] += flags & PURCHASE > 0
+        if habits[slot, INTEREST] > 0:
+            habits[slot, INTEREST] = max(habits[slot, INTEREST], weight)
+        if habits[slot, MOMENTS] and habits[slot, SINCE_FIRST] == np.float32(age):
+            continue
+        habits[slot, MOMENTS] += 1
+        habits[slot, SINCE_FIRST] = age
+        habits[slot, FAST_FREQUENCY] += fast
+        habits[slot, SLOW_FREQUENCY] += slow
+        habits[slot, RECENT_COUNT] += recency
+        if slot >= seed_count:
+            weights[slot, SHORT] += short
+            weights[slot, LONG] += long
+
+    summary[0], summary[1] = events, moments
+    summary[2] = 1 - (size - seed_count) / events if events else MISSING
+    if ratings:
+        summary[7] = last_rating - rating_sum / ratings
+    for slot in range(size):
+        slot_of[taken[slot]] = -1
+        if moments:
+            habits[slot, FAST_FREQUENCY] /= fast_total
+            habits[slot, SLOW_FREQUENCY] /= slow_total
+    anchors, weights = _anchors(taken[:size], habits, weights, seed_count, top_rating)
+    return taken[:size], habits[:size], anchors, weights, summary
+
+
+@njit(cache=True)
+def _anchors(
+    taken: np.ndarray, habits: np.ndarray, weights: np.ndarray, seed_count: int, top_rating: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Scales recency weights by interest and rating, and keeps the heaviest rows."""
+    strongest = 1e-9
+    for slot in range(seed_count, len(taken)):
+        strongest = max(strongest, habits[slot, INTEREST])
+    importance = np.empty(len(taken), np.float32)
+    for slot in range(len(taken)):
+        scale = np.sqrt(max(habits[slot, INTEREST], 0) / strongest)
+        if habits[slot, OWN_RATING] >= 0 and top_rating > 0:
+            scale *= 0.5 + 0.5 * habits[slot, OWN_RATING] / top_rating
+        for view in (SHORT, LONG):
+            weight = weights[slot, view]
+            # Repeats add up, but ever less.
+            weight = scale * (weight if weight <= 1 else 1 + np.log(weight))
+            weights[slot, view] = 1 if slot < seed_count else weight
+        importance[slot] = weights[slot, SHORT] + weights[slot, LONG] + 9 * (slot < seed_count)
+    anchors = best(importance, ANCHORS)
+    kept = np.empty((len(anchors), 2), np.float32)
+    for view in (SHORT, LONG):
+        heaviest = 1e-30
+        for slot in anchors:
+            heaviest = max(heaviest, weights[slot, view])
+        for place, slot in enumerate(anchors):
+            # Tiny weights become zero: sums of subnormal floats are very slow.
+            weight = weights[slot, view] / heaviest
+            kept[place, view] = weight if weight > 1e-6 else 0
+    for place, slot in enumerate(anchors):
+        anchors[place] = taken[slot]
+    return anchors, kept

@@ -1,0 +1,66 @@
+"""Which of a catalogue's attributes the models read, and as what."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from feature_store.attributes import Column
+from feature_store.catalogue import Catalogue
+
+FACETS, NUMBERS, TEXTS = 4, 3, 3
+_NOT_TRAITS = {"item_id", "group_id", "available", "available_from", "available_until"}
+_SAMPLE = 50
+
+
+@dataclass
+class Recipe:
+    facets: list[str] = field(default_factory=list)
+    """Attributes whose values many items share: categories, brands, tags."""
+    numbers: list[str] = field(default_factory=list)
+    dates: list[str] = field(default_factory=list)
+    """Those of `numbers` that are dates."""
+    texts: list[str] = field(default_factory=list)
+    """Attributes read as words: titles, descriptions."""
+
+    @classmethod
+    def choose(cls, catalogue: Catalogue) -> "Recipe":
+        """Goes by what the attributes hold, never by their names."""
+        facets, numbers, texts = [], [], []
+        faces = catalogue.first_variant[: catalogue.product_count]
+        faces = faces[faces >= 0]
+        for name, column in catalogue.columns.items():
+            holders = faces[column.counts[faces] > 0]
+            if name in _NOT_TRAITS or "object" in column.types or not len(holders):
+                continue
+            _, sizes = np.unique(column.pool[column.starts[holders]], return_counts=True)
+            shares, coverage = sizes / len(holders), len(holders) / len(faces)
+            if len(sizes) < 2:
+                continue
+            if _is_numeric(column, holders):
+                numbers.append((coverage * min(len(sizes), 20), name))
+            elif (
+                "text" in column.types
+                and len(sizes) <= len(holders) / 2
+                and ("list" in column.types or len(sizes) <= max(50, len(holders) / 8))
+            ):
+                facets.append((coverage * -(shares @ np.log(shares)), name))
+            elif _reads_as_words(catalogue, name, holders):
+                texts.append((coverage, name))
+        chosen = _best(numbers, NUMBERS)
+        dates = [name for name in chosen if "date" in catalogue.columns[name].types]
+        return cls(_best(facets, FACETS), chosen, dates, _best(texts, TEXTS))
+
+
+def _is_numeric(column: Column, holders: np.ndarray) -> bool:
+    return bool(np.isfinite(column.numbers[holders]).mean() > 0.9)
+
+
+def _reads_as_words(catalogue: Catalogue, name: str, holders: np.ndarray) -> bool:
+    values = [catalogue.attributes_of(variant)[name] for variant in holders[:_SAMPLE].tolist()]
+    return not any(isinstance(value, str) and "://" in value[:10] for value in values) and (
+        "text" in catalogue.columns[name].types
+    )
+
+
+def _best(scored: list[tuple[float, str]], count: int) -> list[str]:
+    return [name for _, name in sorted(scored, reverse=True)[:count]]

@@ -1,0 +1,1 @@
+"""One candidate source a file. `retrieval.table` lists them."""

@@ -1,0 +1,20 @@
+"""Items that are bought together: item2item over baskets instead of users."""
+
+import numpy as np
+
+from feature_store.arrays import Arrays
+from retrieval.interactions import Interactions
+from retrieval.neighbours import NeighbourSource
+from retrieval.sources.item2item import cosine_neighbours
+
+
+class Baskets(NeighbourSource):
+    name = "baskets"
+    cost = 20
+
+    @classmethod
+    def fit(cls, data: Interactions) -> Arrays | None:
+        in_company = np.bincount(data.baskets)[data.baskets] > 1
+        if in_company.mean() < 0.02:
+            return None
+        return cosine_neighbours(data.grouped_by(data.baskets))

@@ -1,0 +1,138 @@
+"""Items whose words and attributes are like those of the user's items: TF-IDF cosine."""
+
+import numpy as np
+from numba import njit
+
+from feature_store.arrays import Arrays
+from retrieval.interactions import Interactions
+from retrieval.items import Items
+from retrieval.query import LONG, SHORT, Query
+from retrieval.source import Source
+from retrieval.top import best_rows
+from retrieval.traits import CODES, TOKENS
+
+ANCHORS = 48
+# The search reads the most popular holders of the profile's heaviest tokens, and the newest items.
+SEARCHED_TOKENS, HOLDERS_PER_TOKEN, KEPT_PER_TOKEN, NEWEST = 16, 16, 256, 200
+
+
+class Content(Source):
+    """It reads the live catalogue, so it knows an item as soon as that is added."""
+
+    name = "content"
+    cost = 25
+
+    @classmethod
+    def fit(cls, data: Interactions) -> Arrays | None:
+        tokens = data.traits.tokens[: data.row_count]
+        rows, places = np.nonzero(tokens)
+        if not len(rows):
+            return None
+        order = np.argsort(tokens[rows, places], kind="stable")
+        codes, rows = tokens[rows, places][order], rows[order]
+        kept = np.arange(len(codes)) - np.searchsorted(codes, codes) < KEPT_PER_TOKEN
+        starts = np.searchsorted(codes[kept], np.arange(CODES + 1))
+        return {"starts": starts.astype(np.int32), "holders": rows[kept].astype(np.int32)}
+
+    def __init__(self, arrays: Arrays, items: Items) -> None:
+        super().__init__(arrays, items)
+        self._profile = np.zeros((CODES, 2), np.float32)
+        self._codes = np.empty(0, np.int32)
+
+    def propose(self, query: Query, allowed: np.ndarray, count: int) -> np.ndarray:
+        items, traits, profile = self.items, self.items.traits, self._profile
+        tokens = traits.tokens, traits.token_weights
+        self._codes = _build(profile, self._codes, *tokens, query.anchors[:ANCHORS], query.weights)
+        first_new = max(items.model_rows, items.count - NEWEST)
+        index = self.arrays["starts"], self.arrays["holders"], first_new
+        return _search(profile, self._codes, *tokens, *index, allowed, items.slot_of, count)
+
+    def score(self, query: Query, rows: np.ndarray, out: np.ndarray) -> None:
+        traits = self.items.traits
+        _cosines(self._profile, traits.tokens, traits.token_weights, rows, out)
+
+
+@njit(cache=True, fastmath=True)
+def _build(
+    profile: np.ndarray,
+    former_codes: np.ndarray,
+    tokens: np.ndarray,
+    token_weights: np.ndarray,
+    anchors: np.ndarray,
+    weights: np.ndarray,
+) -> np.ndarray:
+    """Sets the profile to the weighted sum of the anchors' tokens, and returns their codes."""
+    for code in former_codes:
+        profile[code, SHORT] = profile[code, LONG] = 0
+    codes, size = np.empty(len(anchors) * TOKENS + 1, np.int32), 0
+    for place, anchor in enumerate(anchors):
+        short, long = weights[place, SHORT], max(weights[place, LONG], np.float32(1e-6))
+        for token in range(TOKENS):
+            code, weight = tokens[anchor, token], token_weights[anchor, token]
+            if weight == 0:
+                break
+            codes[size] = code
+            size += profile[code, LONG] == 0
+            profile[code, SHORT] += short * weight
+            profile[code, LONG] += long * weight
+    return codes[:size]
+
+
+@njit(cache=True, fastmath=True)
+def _cosines(
+    profile: np.ndarray,
+    tokens: np.ndarray,
+    token_weights: np.ndarray,
+    rows: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for place, row in enumerate(rows):
+        short = long = np.float32(0)
+        for token in range(TOKENS):
+            code, weight = np.uint32(tokens[row, token]), token_weights[row, token]
+            short += weight * profile[code, SHORT]
+            long += weight * profile[code, LONG]
+        out[SHORT, place], out[LONG, place] = short, long
+
+
+@njit(cache=True)
+def _search(
+    profile: np.ndarray,
+    codes: np.ndarray,
+    tokens: np.ndarray,
+    token_weights: np.ndarray,
+    starts: np.ndarray,
+    holders: np.ndarray,
+    first_new: int,
+    allowed: np.ndarray,
+    slot_of: np.ndarray,
+    count: int,
+) -> np.ndarray:
+    if not len(codes) or not count:
+        return np.empty(0, np.int32)
+    heaviness = np.empty(len(codes), np.float32)
+    for place, code in enumerate(codes):
+        heaviness[place] = profile[code, SHORT] + 0.3 * profile[code, LONG]
+    rows, size = np.empty(SEARCHED_TOKENS * HOLDERS_PER_TOKEN + NEWEST, np.int32), 0
+    searched = best_rows(codes, heaviness, SEARCHED_TOKENS)
+    for code in searched:
+        wanted = SEARCHED_TOKENS * HOLDERS_PER_TOKEN // len(searched)
+        for cell in range(starts[code], starts[code + 1]):
+            row = holders[cell]
+            if allowed[row] and slot_of[row] < 0:
+                slot_of[row], rows[size] = size, row
+                size, wanted = size + 1, wanted - 1
+                if not wanted:
+                    break
+    for place in range(size):
+        slot_of[rows[place]] = -1
+    for row in range(first_new, min(len(allowed), first_new + NEWEST)):
+        if allowed[row]:
+            rows[size] = row
+            size += 1
+    scores = np.empty((2, size), np.float32)
+    _cosines(profile, tokens, token_weights, rows[:size], scores)
+    overall = np.empty(size, np.float32)
+    for place in range(size):
+        overall[place] = scores[SHORT, place] + 0.3 * scores[LONG, place]
+    return best_rows(rows, overall, count)

@@ -1,0 +1,18 @@
+"""The user's own favourites, by how often and how lately they took them."""
+
+import numpy as np
+
+from retrieval.own import OwnSource
+from retrieval.query import FAST_FREQUENCY, SLOW_FREQUENCY, Query
+from retrieval.sources.trending import trends
+
+
+class Repeats(OwnSource):
+    name = "repeats"
+    cost = 10
+
+    def appeal(self, query: Query) -> np.ndarray:
+        frequency = query.habits[:, SLOW_FREQUENCY] + 0.3 * query.habits[:, FAST_FREQUENCY]
+        # A little of the trend, which orders the many items that were taken equally often.
+        trend = trends(self.items.counters.heat, query.trend, query.taken)
+        return frequency * (trend + np.float32(1e-7)) ** np.float32(0.2)

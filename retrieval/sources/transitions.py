@@ -1,0 +1,76 @@
+"""What people take soon after an item: directed, and weighted by how soon."""
+
+from functools import partial
+
+import numpy as np
+from numba import njit
+
+from feature_store.arrays import Arrays
+from retrieval.interactions import Interactions
+from retrieval.neighbours import NeighbourSource, keep_strongest, neighbour_table
+
+NEIGHBOURS = 100
+SHRINKAGE = 1.0
+LOOK_AHEAD = 40
+STEP_DECAY = 0.85
+EVENTS_PER_ITEM = 3000
+# Below a cosine's 0.5, so that what is popular stays somewhat ahead.
+POPULARITY_DAMPING = 0.35
+
+
+class Transitions(NeighbourSource):
+    """A later event's vote falls with the moments and the time in between."""
+
+    name = "transitions"
+    cost = 20
+    anchors = 32
+
+    @classmethod
+    def fit(cls, data: Interactions) -> Arrays | None:
+        starts_moment = (np.diff(data.times, prepend=-1) != 0) | (
+            np.diff(data.users, prepend=-1) != 0
+        )
+        moments = np.cumsum(starts_moment) - 1
+        moment_ends = np.append(np.flatnonzero(starts_moment)[1:], len(moments))
+        by_item = np.lexsort((-data.times, data.rows))
+        item_starts = np.searchsorted(data.rows[by_item], np.arange(data.warm_count + 1))
+        weights = data.recency * np.sqrt(data.weights)
+        norms = np.bincount(data.rows, weights).astype(np.float32) ** POPULARITY_DAMPING
+        timelines = data.users, data.rows, data.times, weights, moments, moment_ends
+        fill = partial(_fill, *timelines, item_starts, by_item, norms)
+        return neighbour_table(data.warm_count, NEIGHBOURS, fill)
+
+
+@njit(cache=True, nogil=True)
+def _fill(
+    users: np.ndarray,
+    rows: np.ndarray,
+    times: np.ndarray,
+    weights: np.ndarray,
+    moments: np.ndarray,
+    moment_ends: np.ndarray,
+    item_starts: np.ndarray,
+    by_item: np.ndarray,
+    norms: np.ndarray,
+    first: int,
+    neighbours: np.ndarray,
+    strengths: np.ndarray,
+) -> None:
+    sums, touched = np.zeros(len(norms), np.float32), np.empty(len(norms) + 1, np.int32)
+    for place in range(len(neighbours)):
+        row, size = first + place, 0
+        stop = min(item_starts[row + 1], item_starts[row] + EVENTS_PER_ITEM)
+        for event in by_item[item_starts[row] : stop]:
+            start, moment, closeness, step = moment_ends[moments[event]], -1, 0.0, 1.0
+            for later in range(start, min(start + LOOK_AHEAD, len(rows))):
+                if users[later] != users[event]:
+                    break
+                if moments[later] != moment:
+                    hours = (times[later] - times[event]) / 3600
+                    moment, closeness = moments[later], step * (0.3 + 0.7 / (1 + hours))
+                    step *= STEP_DECAY
+                other = touched[size] = rows[later]
+                size += sums[other] == 0
+                sums[other] += closeness * weights[later]
+        found = touched[:size]
+        keep_strongest(row, sums, found, norms, SHRINKAGE, neighbours[place], strengths[place])

@@ -1,0 +1,48 @@
+"""Every candidate source, and how many candidates each gives to each built-in surface."""
+
+from retrieval.source import Source
+from retrieval.sources.abandoned_cart import AbandonedCart
+from retrieval.sources.baskets import Baskets
+from retrieval.sources.category_trending import CategoryTrending
+from retrieval.sources.content import Content
+from retrieval.sources.covisitation import Covisitation
+from retrieval.sources.ease import Ease
+from retrieval.sources.ials import Ials
+from retrieval.sources.item2item import Item2Item
+from retrieval.sources.new_arrivals import NewArrivals
+from retrieval.sources.repeats import Repeats
+from retrieval.sources.segment_trending import SegmentTrending
+from retrieval.sources.transitions import Transitions
+from retrieval.sources.trending import Trending
+from retrieval.sources.user_knn import UserKnn
+from retrieval.sources.viewed_not_bought import ViewedNotBought
+
+INTENTS = ("home", "reorder", "similar", "cart", "email")
+
+# In the order of INTENTS. A source with 0 is not used there.
+_QUOTAS: dict[type[Source], tuple[int, int, int, int, int]] = {
+    Trending: (60, 20, 0, 20, 60),
+    Repeats: (0, 120, 0, 40, 0),
+    Ease: (50, 20, 30, 30, 50),
+    Ials: (50, 20, 40, 20, 50),
+    Item2Item: (25, 0, 40, 0, 25),
+    Transitions: (40, 10, 20, 20, 30),
+    Covisitation: (30, 10, 30, 30, 0),
+    Baskets: (20, 0, 30, 60, 0),
+    UserKnn: (30, 20, 0, 0, 30),
+    Content: (25, 10, 50, 20, 25),
+    CategoryTrending: (40, 10, 20, 20, 40),
+    SegmentTrending: (15, 10, 0, 0, 15),
+    NewArrivals: (5, 0, 0, 0, 10),
+    AbandonedCart: (0, 10, 0, 10, 0),
+    ViewedNotBought: (0, 20, 0, 10, 0),
+}
+
+SOURCES: dict[str, type[Source]] = {source.name: source for source in _QUOTAS}
+
+# For each intent, the sources that it may use and their numbers of candidates.
+Plan = dict[str, int]
+PLANS: dict[str, Plan] = {
+    intent: {source.name: quotas[place] for source, quotas in _QUOTAS.items() if quotas[place]}
+    for place, intent in enumerate(INTENTS)
+}

@@ -1,0 +1,88 @@
+"""How much each half-life says about the next event: minutes for news, weeks for a shop."""
+
+import numpy as np
+from numba import njit
+
+from feature_store.counters import HALF_LIVES
+from retrieval.interactions import Interactions
+
+EVEN_MIX = np.full(len(HALF_LIVES), 1 / len(HALF_LIVES))
+# Added to the total behind each share, so that one event in a quiet hour is not all of it.
+PRIOR_HEAT = 20.0
+
+_SAMPLED_EVENTS = 50_000
+
+
+def fit_mix(data: Interactions) -> np.ndarray:
+    """The mixture of the half-lives' shares under which the latest events are likeliest (EM)."""
+    order = np.argsort(data.times, kind="stable")
+    sampled = min(_SAMPLED_EVENTS, len(order) // 2)
+    shares = _shares_before(data.rows[order], data.times[order], data.warm_count, sampled)
+    shares = shares[shares.any(axis=1)]
+    mix = EVEN_MIX
+    for _ in range(40 if len(shares) >= 200 else 0):
+        mix = mix * (shares.T @ (1 / (shares @ mix)))
+        mix = np.maximum(mix / mix.sum(), 1e-3)
+    return mix
+
+
+@njit(cache=True)
+def _shares_before(rows: np.ndarray, times: np.ndarray, row_count: int, sampled: int) -> np.ndarray:
+    """For the last `sampled` events, their item's shares among strictly earlier events."""
+    shares = np.zeros((sampled, len(HALF_LIVES)))
+    for h, half_life in enumerate(HALF_LIVES):
+        heat, heated_at = np.zeros(row_count), np.zeros(row_count)
+        total, totalled_at, counted = 0.0, 0.0, 0
+        for index in range(len(rows) - sampled, len(rows)):
+            while times[counted] < times[index]:
+                row, time = rows[counted], times[counted]
+                heat[row] = heat[row] * np.exp2((heated_at[row] - time) / half_life) + 1
+                total = total * np.exp2((totalled_at - time) / half_life) + 1
+                heated_at[row] = totalled_at = time
+                counted += 1
+            row, time = rows[index], times[index]
+            everything = total * np.exp2((totalled_at - time) / half_life) + PRIOR_HEAT
+            share = heat[row] * np.exp2((heated_at[row] - time) / half_life) / everything
+            shares[index - len(rows) + sampled, h] = share if share > 1e-30 else 0
+    return shares
+
+
+@njit(cache=True)
+def multipliers(
+    origins: np.ndarray, total_heat: np.ndarray, mix: np.ndarray, now: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A Query's decay, shares and trend."""
+    decay, shares, trend = np.empty(len(mix)), np.empty(len(mix)), np.empty(len(mix))
+    for h in range(len(mix)):
+        decay[h] = np.exp2(origins[h] - now / HALF_LIVES[h])
+        shares[h] = decay[h] / (total_heat[h] * decay[h] + PRIOR_HEAT)
+        trend[h] = shares[h] * mix[h]
+    return decay, shares, trend
+
+
+@njit(cache=True, inline="always", fastmath=True)
+def trend_of(heat: np.ndarray, row: int, trend: np.ndarray) -> float:
+    chance = 0.0
+    for h in range(len(HALF_LIVES)):
+        chance += heat[row, h] * trend[h]
+    return chance
+
+
+@njit(cache=True)
+def hottest(
+    leaders: np.ndarray, mix: np.ndarray, allowed: np.ndarray, count: int, slot_of: np.ndarray
+) -> np.ndarray:
+    """Distinct allowed rows from the head of each half-life's list, deeper where it matters."""
+    rows, size = np.empty(count * len(mix), np.int32), 0
+    for h in range(len(mix)):
+        wanted = count * min(1.0, 0.05 + 3 * mix[h])
+        for row in leaders[h]:
+            if row < 0 or wanted < 1:
+                break
+            wanted -= allowed[row]
+            if allowed[row] and slot_of[row] < 0:
+                slot_of[row], rows[size] = size, row
+                size += 1
+    for place in range(size):
+        slot_of[rows[place]] = -1
+    return rows[:size]
