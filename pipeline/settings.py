@@ -9,6 +9,7 @@ from rerank.policy import Controls
 from rerank.rules.restrictions import Restriction
 from rerank.section import Section
 from rerank.seen import SeenPolicy
+from rerank.spelling import unknown
 
 Intent = Literal["home", "reorder", "similar", "cart", "email"]
 INTENTS: tuple[Intent, ...] = get_args(Intent)
@@ -21,6 +22,17 @@ class Surface(Controls):
     intent: Intent = Field("home", alias="from")
     sources: list[str] | None = Field(None, min_length=1, description="By default, all that suit.")
     ranker: Literal["trees", "fusion"] = "trees"
+
+    @field_validator("sources")
+    @classmethod
+    def _exist(cls, sources: list[str] | None) -> list[str] | None:
+        # Imported here, so that reading a config does not load FAISS.
+        from retrieval.table import SOURCES
+
+        for name in sources or ():
+            if name not in SOURCES:
+                raise ValueError(str(unknown("source", name, SOURCES)))
+        return sources
 
     def under(self, changes: "Surface") -> "Surface":
         seen = self.seen.model_dump() | _set_fields(changes.seen)

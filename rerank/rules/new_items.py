@@ -9,7 +9,10 @@ from rerank.section import Section
 
 
 class NewItemSlot(Section):
-    """An item is new for `days` after it joins the catalogue, unless it came with the first one."""
+    """An item is new for `days` after its `available_from`, or after it joins the catalogue.
+
+    The slot is left alone if a new item has earned a higher position.
+    """
 
     position: int = Field(ge=1)
     days: float = Field(14, gt=0)
@@ -17,9 +20,11 @@ class NewItemSlot(Section):
     def apply(self, draft: Draft) -> None:
         if not draft.is_open(self.position):
             return
-        catalogue = draft.situation.catalogue
-        is_new = catalogue.listed_at >= draft.situation.now - self.days * DAY
+        catalogue, since = draft.situation.catalogue, draft.situation.now - self.days * DAY
+        count = catalogue.variant_count
+        is_new = (catalogue.listed_at >= since).take(catalogue.product_of[:count])
+        is_new |= catalogue.opens[:count] >= since
+        is_new &= draft.eligible.variants
         above = draft.order()[: self.position - draft.first_position]
-        if is_new.any() and not is_new[draft.rows[above]].any():
-            mask = is_new.take(catalogue.product_of[: catalogue.variant_count])
-            pin_best(draft, self.position, mask & draft.eligible.variants, "new_items")
+        if is_new.any() and not is_new[draft.variants[above]].any():
+            pin_best(draft, self.position, is_new, "new_items")

@@ -1,0 +1,88 @@
+"""`shortlist batch`."""
+
+import os
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from app import runtime, terminal
+from shortlist.recommendations import MAX_LIMIT, RecommendRequest
+
+if TYPE_CHECKING:
+    from training.batch import Worker
+
+
+@dataclass(frozen=True)
+class _Opener:
+    """Names the version, so that every process uses one model even if another is promoted."""
+
+    folder: Path
+    redis_url: str
+    version: str | None
+
+    def __call__(self) -> "Worker":
+        from app.home import Home
+        from pipeline.recommender import Recommender
+        from pipeline.scorer import Scorer
+        from training.batch import Worker
+
+        home = Home(self.folder, self.redis_url)
+        model = home.registry.load(self.version) if self.version else None
+        mirror = home.open_mirror()
+        return Worker(Recommender(Scorer(model, mirror), home.config), mirror.catalogue, home.store)
+
+
+def batch(
+    out: Annotated[Path, typer.Option(help="File to write: .parquet, .csv or .jsonl.")],
+    surface: Annotated[str, typer.Option(help="A built-in surface, or one of yours.")] = "email",
+    users: Annotated[Path | None, typer.Option(help="File of user ids; by default, all.")] = None,
+    limit: Annotated[int, typer.Option(min=1, max=MAX_LIMIT, help="Items in a list.")] = 10,
+    fields: Annotated[str, typer.Option(help="Attributes to add, such as title,price.")] = "",
+    workers: Annotated[int | None, typer.Option(min=1, help="By default, one a core.")] = None,
+    as_json: terminal.JsonFlag = False,
+) -> None:
+    """Write a list for each user, such as for an email campaign."""
+    runtime.use_one_thread()
+    from app.home import Home
+    from rerank.spelling import unknown
+    from training.batch import check_destination, write_lists
+    from training.recipients import known_users, listed_users
+
+    home, out = Home(), out.expanduser()
+    if surface not in (surfaces := home.config.all_surfaces()):
+        raise unknown("surface", surface, surfaces)
+    check_destination(out)
+    names = [name.strip() for name in fields.split(",") if name.strip()]
+    request = RecommendRequest(surface=surface, limit=limit).model_copy(update={"fields": names})
+    if users is None:
+        home.archive()
+    user_ids = listed_users(users) if users else known_users(home.log.view())
+    home.sync()
+
+    opener = _Opener(home.folder, home.redis_url, home.registry.current_version())
+    started = time.perf_counter()
+    with terminal.progress() as bars:
+        task = bars.add_task("Listing", total=len(user_ids))
+        report = write_lists(
+            opener, request, user_ids, out, workers or _cores(), lambda n: bars.advance(task, n)
+        )
+    seconds = round(time.perf_counter() - started, 2)
+
+    if as_json:
+        about = {"out": out, "model_version": opener.version, "seconds": seconds}
+        terminal.print_json(vars(report) | about)
+        return
+    tiers = "".join(f", {count:,} from `{tier}`" for tier, count in report.tiers.most_common())
+    print(f"Wrote {report.users:,} lists to {out} in {seconds:.1f} s{tiers}.")
+    if report.users_without_history:
+        print(f"{report.users_without_history:,} of the users have no events.")
+    if report.short_lists:
+        print(f"{report.short_lists:,} lists are short, because too few items are eligible.")
+
+
+def _cores() -> int:
+    """A container may be given fewer than the machine has."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

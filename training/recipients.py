@@ -1,0 +1,54 @@
+"""The users that a batch is for."""
+
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from event_log.columns import count_known, map_columns
+from event_log.options import ImportOptions
+from event_log.readers.files import find_files, read_tables
+from event_log.readers.table import FAULT, PLACE, Reading, Table
+from event_log.values.cells import parse_ids
+from event_log.view import LogView
+from shortlist.errors import ShortlistError
+
+
+def known_users(log: LogView) -> list[str]:
+    """Everyone with an event or attributes, but for accounts that were merged into others."""
+    merges = log.merges()
+    active = log.events().select(pl.col("user_id").unique()).collect(engine="streaming")
+    ids = pl.concat([active["user_id"], log.changes("users")["id"], merges["user_id"]])
+    return sorted(set(ids.drop_nulls()) - set(merges["from_user_id"]))
+
+
+def listed_users(path: Path) -> list[str]:
+    """The distinct ids in any file that `import --users` reads, or in a bare list of ids."""
+    options = ImportOptions(header=["user_id"])
+    ids: list[str] = []
+    with tempfile.TemporaryDirectory() as scratch:
+        for file in find_files(path):
+            reading = Reading(str(file), options, partial(count_known, "users", {}))
+            for table in read_tables(file, reading, Path(scratch)):
+                ids += _ids_in(table)
+    return list(dict.fromkeys(ids))
+
+
+def _ids_in(table: Table) -> list[str]:
+    mend = "give the file one id a line, or a column named user_id."
+    try:
+        column = map_columns(table, "users", {})["user_id"]
+    except ShortlistError:
+        raise ShortlistError(f"{table.name} has no one column of user ids: {mend}") from None
+    ids: list[str] = []
+    for batch in table.batches():
+        parsed = parse_ids(batch[column])
+        bad = parsed.bad.fill_null(False)
+        if FAULT in batch.columns:
+            bad |= batch[FAULT].is_not_null()
+        if bad.any():
+            place = f"{table.place} {batch[PLACE].filter(bad)[0]}"
+            raise ShortlistError(f"{table.name}, {place}, has no readable user id: {mend}")
+        ids += parsed.values.drop_nulls().to_list()
+    return ids
