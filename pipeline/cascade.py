@@ -59,7 +59,7 @@ class Cascade:
         if self._candidates is not None:
             scores = self._scores(self._candidates)
             if scores is not None:
-                return self._candidates.rows, scores
+                return self._candidates.rows, scores.astype(np.float32, copy=False)
             self._candidates = None
         rows, _ = self.popular(allowed, count + _SPARE_ITEMS if given is None else len(given))
         return rows, -np.log1p(np.arange(len(rows), dtype=np.float32))
@@ -112,7 +112,7 @@ class Cascade:
             found = self._attempt("retrieval", "popular", scorer.retrieve, query, allowed, sources)
         if found is not None and found.failed:
             self.failed_sources = list(found.failed)
-            if found.all_failed:
+            if {*(self._surface.sources or scorer.model.plans[query.intent])} <= {*found.failed}:
                 return self._fall("popular", "sources_failed")
         return found
 

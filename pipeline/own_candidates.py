@@ -8,6 +8,7 @@ from feature_store.keys import key_of
 from pipeline.paging import Earlier
 from rerank.conditions import passes_with_no_attributes
 from rerank.eligibility import Eligibility
+from rerank.variants import named_variants
 from shortlist.recommendations import RankRequest
 
 
@@ -19,7 +20,9 @@ class OwnCandidates:
         self._ids = list(dict.fromkeys(request.candidates))
         keys = np.array([key_of(item_id) for item_id in self._ids], np.int64)
         self._rows = eligible.catalogue.rows.find_all(keys)
-        self._is_group = eligible.keep_only(self._rows, keys)
+        variants, known = named_variants(eligible.catalogue, self._rows, keys), self._rows >= 0
+        self._is_group = known & (variants < 0)
+        eligible.keep_only(self._rows[known], variants[known])
 
     def rows_in(self, allowed: np.ndarray) -> np.ndarray:
         """Each allowed product once, in the caller's order, which so breaks ties."""

@@ -1,5 +1,6 @@
 """One request, from a user's state to the reply."""
 
+import logging
 import os
 import time
 from collections.abc import Sequence
@@ -25,6 +26,7 @@ from rerank.spelling import unknown
 from rerank.warm_up import compile_kernels
 from shortlist.recommendations import BatchRequest, RankRequest, RecommendRequest
 
+logger = logging.getLogger("shortlist")
 _NO_ROWS = np.empty(0, np.int32)
 
 
@@ -54,6 +56,8 @@ class Recommender:
             name: (surface, Policy(surface, settings.restrictions))
             for name, surface in settings.all_surfaces().items()
         }
+        for doubt in settings.doubts(scorer.mirror.catalogue):
+            logger.warning("%s", doubt)
 
     def recommend(
         self, request: RecommendRequest, state: UserState | None, deadline: float | None = None
@@ -112,17 +116,12 @@ class Recommender:
         wanted = eligible.without(resting)
 
         rows, scores = cascade.scored(wanted, request.limit, own and own.rows_in(wanted))
-        merits, leaders = diversify(
-            np.asarray(rows, np.int32),
-            np.asarray(scores, np.float32),
-            self._scorer.vectors,
-            surface.diversity,
-            request.limit,
-        )
+        vectors = self._scorer.vectors
+        merits, leaders = diversify(rows, scores, vectors, surface.diversity, request.limit)
         draft = Draft(
             situation, eligible, cascade, rows, merits, leaders, resting, earlier.count + 1
         )
-        policy.apply(draft)
+        policy.apply(draft, state.records if state else b"", mirror.event_types)
         items = listed_items(draft, cascade, scores)
 
         has_more = len(items) == request.limit and eligible.products.any()

@@ -1,10 +1,13 @@
 """The config's surfaces, restrictions and time budget."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, StringConstraints, ValidationError, field_validator
 from pydantic_core import InitErrorDetails
 
+from feature_store.catalogue import Catalogue
+from rerank.filters import ID_ATTRIBUTES, Filter
 from rerank.policy import Controls
 from rerank.rules.restrictions import Restriction
 from rerank.section import Section
@@ -23,17 +26,6 @@ class Surface(Controls):
     sources: list[str] | None = Field(None, min_length=1, description="By default, all that suit.")
     ranker: Literal["trees", "fusion"] = "trees"
 
-    @field_validator("sources")
-    @classmethod
-    def _exist(cls, sources: list[str] | None) -> list[str] | None:
-        # Imported here, so that reading a config does not load FAISS.
-        from retrieval.table import SOURCES
-
-        for name in sources or ():
-            if name not in SOURCES:
-                raise ValueError(str(unknown("source", name, SOURCES)))
-        return sources
-
     def under(self, changes: "Surface") -> "Surface":
         seen = self.seen.model_dump() | _set_fields(changes.seen)
         return self.model_copy(update=_set_fields(changes) | {"seen": SeenPolicy(**seen)})
@@ -50,14 +42,9 @@ class PipelineSettings(Section):
 
     @field_validator("surfaces")
     @classmethod
-    def _come_from_built_in_ones(cls, surfaces: dict[str, Surface]) -> dict[str, Surface]:
+    def _fit_built_in_ones(cls, surfaces: dict[str, Surface]) -> dict[str, Surface]:
         for name, surface in surfaces.items():
-            has_from = "intent" in surface.model_fields_set
-            if name in INTENTS and has_from and surface.intent != name:
-                cause = "a built-in surface takes no `from`; give yours another name"
-            elif name not in INTENTS and not has_from:
-                cause = f"a surface of your own needs `from`, one of {', '.join(INTENTS)}"
-            else:
+            if not (cause := _misfit(name, surface)):
                 continue
             # A nested error keeps the surface's name in the location, and so gives its line.
             fault = InitErrorDetails(
@@ -76,6 +63,42 @@ class PipelineSettings(Section):
         for name, own in self.surfaces.items():
             surfaces.setdefault(name, surfaces[own.intent].under(own))
         return surfaces
+
+    def doubts(self, catalogue: Catalogue) -> list[str]:
+        """A line for each attribute that is named here and that no item has: perhaps a typo."""
+        known = {*catalogue.columns, *ID_ATTRIBUTES}
+        names = set(_attributes_in([self.restrictions, *self.surfaces.values()]))
+        return [
+            f"No item has an attribute that the config names. {unknown('attribute', name, known)}"
+            for name in sorted(names - known)
+            if catalogue.variant_count
+        ]
+
+
+def _misfit(name: str, surface: Surface) -> str | None:
+    has_from = "intent" in surface.model_fields_set
+    if name in INTENTS and has_from and surface.intent != name:
+        return "a built-in surface takes no `from`; give yours another name"
+    if name not in INTENTS and not has_from:
+        return f"a surface of your own needs `from`, one of {', '.join(INTENTS)}"
+    if surface.sources:
+        from retrieval.table import PLANS  # Here, so that most configs load without FAISS.
+
+        plan = PLANS[surface.intent if has_from else name]
+        if strangers := [source for source in surface.sources if source not in plan]:
+            return str(unknown("source", strangers[0], plan))
+    return None
+
+
+def _attributes_in(setting: Any) -> Iterator[str]:
+    if isinstance(setting, Filter):
+        yield from (test.attribute for test in setting.tests)
+    elif isinstance(setting, Section):
+        for name, value in setting:
+            yield from [value] if name == "attribute" else _attributes_in(value)
+    elif isinstance(setting, list):
+        for each in setting:
+            yield from _attributes_in(each)
 
 
 def _set_fields(section: Section) -> dict[str, Any]:

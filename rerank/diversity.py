@@ -10,7 +10,7 @@ LOWEST_MERIT = 0.21
 DIVERSIFIED_PLACES = 30
 
 
-@njit(cache=True, fastmath={"reassoc", "contract"})
+@njit(cache=True)
 def diversify(
     rows: np.ndarray, scores: np.ndarray, vectors: np.ndarray, strength: float, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -18,7 +18,7 @@ def diversify(
 
     With scores scaled to 0..1, each place goes to the candidate with the highest
     (1 - strength) × score + strength × (1 - its largest cosine with an item above it).
-    Vectors have length 1 or 0, and a row past their end is like no other.
+    A row with a zero vector, or past the vectors' end, is like no other.
 
     A candidate's value only falls as the list grows, so it is brought up to date only when it
     leads. One that never does keeps an upper bound, which is below every chosen one's value.
@@ -43,9 +43,7 @@ def diversify(
             continue
         for above in waiting[compared[leader] : place]:
             if rows[above] < len(vectors):
-                cosine = np.float32(0)
-                for dimension in range(vectors.shape[1]):
-                    cosine += vectors[rows[leader], dimension] * vectors[rows[above], dimension]
+                cosine = _cosine(vectors[rows[leader]], vectors[rows[above]])
                 value = best_case[leader] - strength * min(cosine, 1.0)
                 values[leader] = min(values[leader], value)
         compared[leader] = place
@@ -55,6 +53,16 @@ def diversify(
             at += 1
         waiting[at] = leader
     return LOWEST_MERIT + (1 - LOWEST_MERIT) * values, waiting[:count]
+
+
+@njit(cache=True, fastmath=True)
+def _cosine(one: np.ndarray, other: np.ndarray) -> float:
+    product = one_squared = other_squared = np.float32(0)
+    for dimension in range(len(one)):
+        product += one[dimension] * other[dimension]
+        one_squared += one[dimension] * one[dimension]
+        other_squared += other[dimension] * other[dimension]
+    return product / np.sqrt(max(np.float64(one_squared) * other_squared, 1e-60))
 
 
 @njit(cache=True, inline="always")

@@ -5,6 +5,7 @@ from numba import njit
 
 from rerank.conditions import Condition
 from rerank.masks import Masks, products_of
+from rerank.variants import first_variants
 
 
 class Eligibility:
@@ -30,17 +31,16 @@ class Eligibility:
             products[rows] = False
         return products
 
-    def keep_only(self, rows: np.ndarray, keys: np.ndarray) -> np.ndarray:
-        """Narrows to the variants and groups with these keys. Says which keys name a group."""
-        catalogue, ids = self.catalogue, self.catalogue.columns["item_id"]
-        variants, products = np.zeros_like(self.variants), np.zeros_like(self.products)
-        chains = catalogue.first_variant, catalogue.next_variant
-        is_group = _mark(
-            rows, keys, *chains, ids.starts, ids.pool, self.variants, variants, products
-        )
-        self.variants = variants
+    def keep_only(self, rows: np.ndarray, variants: np.ndarray) -> None:
+        """Narrows to these products, and of each to this variant, or to any where it is -1."""
+        kept = np.zeros_like(self.variants)
+        kept[variants[variants >= 0]] = True
+        for group in rows[variants < 0].tolist():
+            kept[self.catalogue.variants_of(group)] = True
+        self.variants = kept & self.variants
+        products = np.zeros_like(self.products)
+        products[rows[self.first_variants(rows, self.variants) >= 0]] = True
         self.products &= products
-        return is_group
 
     def passing(self, condition: Condition) -> np.ndarray:
         """The eligible variants that also pass this."""
@@ -50,27 +50,13 @@ class Eligibility:
         return products_of(self.catalogue, variants) & self.products
 
     def first_variants(self, rows: np.ndarray, variants: np.ndarray) -> np.ndarray:
-        """Each product's first variant that is in the mask, or -1."""
-        return _first(rows, variants, self.catalogue.first_variant, self.catalogue.next_variant)
+        return first_variants(self.catalogue, rows, variants)
 
     def admit(
         self, order: np.ndarray, rows: np.ndarray, variants: np.ndarray, room: int
     ) -> list[int]:
         """The first `room` indexes of `order` that may be listed. None of them may be again."""
         return _admit(order, rows, variants, self.products, self.variants, room).tolist()
-
-
-@njit(cache=True)
-def _first(
-    rows: np.ndarray, mask: np.ndarray, first_variant: np.ndarray, next_variant: np.ndarray
-) -> np.ndarray:
-    chosen = np.empty(len(rows), np.int32)
-    for index, row in enumerate(rows):
-        variant = first_variant[row]
-        while variant >= 0 and not mask[variant]:
-            variant = next_variant[variant]
-        chosen[index] = variant
-    return chosen
 
 
 @njit(cache=True)
@@ -92,31 +78,3 @@ def _admit(
             admitted[count] = index
             count += 1
     return admitted[:count]
-
-
-@njit(cache=True)
-def _mark(
-    rows: np.ndarray,
-    keys: np.ndarray,
-    first_variant: np.ndarray,
-    next_variant: np.ndarray,
-    id_starts: np.ndarray,
-    id_pool: np.ndarray,
-    eligible: np.ndarray,
-    variants: np.ndarray,
-    products: np.ndarray,
-) -> np.ndarray:
-    is_group = np.zeros(len(rows), np.bool_)
-    for index, row in enumerate(rows):
-        if row < 0:
-            continue
-        named = first_variant[row]
-        while named >= 0 and id_pool[id_starts[named]] != keys[index]:
-            named = next_variant[named]
-        is_group[index] = named < 0
-        variant = first_variant[row]
-        while variant >= 0:
-            if eligible[variant] and (named < 0 or variant == named):
-                variants[variant] = products[row] = True
-            variant = next_variant[variant]
-    return is_group

@@ -3,6 +3,7 @@
 import numpy as np
 from pydantic import Field
 
+from feature_store.event_types import EventTypes
 from feature_store.history import History
 from rerank.conditions import Condition, Origin, Situation
 from rerank.diversity import DEFAULT_STRENGTH
@@ -11,6 +12,7 @@ from rerank.filters import Filter, parse
 from rerank.rules.restrictions import Restriction
 from rerank.rules.table import Rules
 from rerank.seen import SeenItems, SeenPolicy
+from rerank.variants import taken_variants
 
 
 class Controls(Rules):
@@ -41,6 +43,10 @@ class Policy:
         rows = np.concatenate([rule.resting(history, now) for rule in self._fatigue])
         return rows if len(rows) else None
 
-    def apply(self, draft: Draft) -> None:
+    def apply(self, draft: Draft, records: bytes, types: EventTypes) -> None:
+        catalogue = draft.situation.catalogue
+        if not self.seen.hides_all and records and "group_id" in catalogue.columns:
+            taken = taken_variants(catalogue, records, types, draft.eligible.variants)
+            draft.variants[:] = [*map(taken.get, draft.rows.tolist(), draft.variants.tolist())]
         for rule in self._rules:
             rule.apply(draft)

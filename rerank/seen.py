@@ -27,12 +27,12 @@ class SeenItems:
         self._hiding_kinds[[kind_of(name) for name in policy.events or []]] = True
         self._window = np.inf if policy.days is None else policy.days * DAY
         self._low_rating = -np.inf if policy.low_rating is None else policy.low_rating
-        self._hides_all = policy.events is None and policy.days is None
+        self.hides_all = policy.events is None and policy.days is None
 
     def clear(self, allowed: np.ndarray, history: History, types: EventTypes, now: float) -> None:
         """Takes the user's items out of a mask over products."""
         events = history.rows, history.times, history.kinds
-        if not self._hides_all:
+        if not self.hides_all:
             meanings = types.weights, types.flags, self._low_rating
             _clear_rejected(allowed.view(np.uint8), *events, history.values, *meanings)
         _clear_seen(allowed, *events, self._hiding_kinds, now - self._window)

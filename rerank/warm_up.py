@@ -10,6 +10,7 @@ from feature_store.history import History
 from rerank.eligibility import Eligibility
 from rerank.masks import Masks
 from rerank.seen import SeenItems, SeenPolicy
+from rerank.variants import named_variants
 
 
 @cache
@@ -18,8 +19,8 @@ def compile_kernels() -> None:
     catalogue.mention(["item"])
     rows, keys = catalogue.product_rows(["item"]), catalogue.product_keys[:1]
     eligible = Eligibility(Masks(catalogue), ("$in", "item_id", frozenset(keys.tolist())), 0)
-    eligible.keep_only(rows, keys)
     history = History.decode(b"", catalogue.rows)
     SeenItems(SeenPolicy(events=[])).clear(eligible.products, history, EventTypes(), 0.0)
-    variants = eligible.first_variants(rows, eligible.variants)
+    variants = named_variants(catalogue, rows, keys)
+    eligible.keep_only(rows, variants)
     eligible.admit(np.zeros(1, np.int64), rows, variants, 1)

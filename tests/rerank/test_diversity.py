@@ -7,13 +7,13 @@ from rerank.diversity import LOWEST_MERIT, diversify
 def candidates(seed, count=80):
     rng = np.random.default_rng(seed)
     vectors = rng.normal(size=(count - 5, 4)).astype(np.float32)  # The last rows are too new.
-    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     vectors[:5] = 0
     return rng.permutation(count).astype(np.int32), rng.normal(size=count).astype("f4"), vectors
 
 
 def plain_mmr(rows, scores, vectors, strength, count):
     padded = np.vstack([vectors, np.zeros((5, 4))])[rows]
+    padded /= np.linalg.norm(padded, axis=1, keepdims=True) + 1e-30
     relevance = (scores - scores.min()) / (scores.max() - scores.min())
     chosen = []
 

@@ -1,0 +1,64 @@
+"""Finding a product's variants: the first that passes, the one named, the one the user took."""
+
+import numpy as np
+from numba import njit
+
+from feature_store.catalogue import Catalogue
+from feature_store.event_types import PURCHASE, EventTypes
+from feature_store.records import RECORD
+
+
+def first_variants(catalogue: Catalogue, rows: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """Each product's first variant that is in the mask, or -1."""
+    return _first(rows, mask, catalogue.first_variant, catalogue.next_variant)
+
+
+def named_variants(catalogue: Catalogue, rows: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """The variant of each row whose id has that key; -1 for a group's id or a row of -1."""
+    ids = catalogue.columns["item_id"]
+    return _named(rows, keys, catalogue.first_variant, catalogue.next_variant, ids.starts, ids.pool)
+
+
+def taken_variants(
+    catalogue: Catalogue, packed: bytes, types: EventTypes, mask: np.ndarray
+) -> dict[int, int]:
+    """By product, the variant in the mask that a user bought last, or else looked at last."""
+    records = np.frombuffer(packed, RECORD)
+    records = records[types.weights[records["kind"]] > 0]
+    keys = records["item"][np.lexsort((records["time"], types.flags[records["kind"]] & PURCHASE))]
+    rows = catalogue.rows.find_all(keys)
+    variants = named_variants(catalogue, rows, keys)
+    usable = np.flatnonzero(variants >= 0)
+    usable = usable[mask[variants[usable]]]
+    return dict(zip(rows[usable].tolist(), variants[usable].tolist(), strict=True))
+
+
+@njit(cache=True)
+def _first(
+    rows: np.ndarray, mask: np.ndarray, first_variant: np.ndarray, next_variant: np.ndarray
+) -> np.ndarray:
+    found = np.empty(len(rows), np.int32)
+    for index, row in enumerate(rows):
+        variant = first_variant[row]
+        while variant >= 0 and not mask[variant]:
+            variant = next_variant[variant]
+        found[index] = variant
+    return found
+
+
+@njit(cache=True)
+def _named(
+    rows: np.ndarray,
+    keys: np.ndarray,
+    first_variant: np.ndarray,
+    next_variant: np.ndarray,
+    id_starts: np.ndarray,
+    id_keys: np.ndarray,
+) -> np.ndarray:
+    found = np.empty(len(rows), np.int32)
+    for index, row in enumerate(rows):
+        variant = first_variant[row] if row >= 0 else -1
+        while variant >= 0 and id_keys[id_starts[variant]] != keys[index]:
+            variant = next_variant[variant]
+        found[index] = variant
+    return found
