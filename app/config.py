@@ -3,17 +3,16 @@
 from pathlib import Path
 
 import yaml
-from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+from pydantic import ValidationError, field_validator
 
 from app.validation import Location, describe, faults_of
 from feature_store.event_types import EventType, EventTypes
 from feature_store.settings import StoreSettings
+from pipeline.settings import PipelineSettings
 from shortlist.errors import ShortlistError
 
 
-class Config(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Config(PipelineSettings):
     events: dict[str, EventType] = {}
     store: StoreSettings = StoreSettings()
 

@@ -17,3 +17,8 @@ ONE_THREAD = {
 def cache_compiled_kernels() -> None:
     """Keep numba's cache in a per-user folder: the package's own may be read-only."""
     os.environ.setdefault("NUMBA_CACHE_DIR", str(platformdirs.user_cache_path("shortlist")))
+
+
+def use_one_thread() -> None:
+    """For this process and those that it starts. Call it before importing NumPy or FAISS."""
+    os.environ.update(ONE_THREAD)

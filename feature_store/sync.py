@@ -73,8 +73,9 @@ def sync(
 
 def _read_events(view: LogView, epoch: str) -> _Events:
     rows = with_sane_times(view.events()).with_columns(VISITOR)
+    # Sorted, because SQLite takes keys in order much faster.
     visitors, item_ids = (
-        rows.select(pl.col(name).unique()).collect(engine="streaming").to_series()
+        rows.select(pl.col(name).unique()).collect(engine="streaming").to_series().sort()
         for name in ("visitor", "item_id")
     )
     count = sum(view.event_counts().values())
@@ -88,7 +89,7 @@ def _read_events(view: LogView, epoch: str) -> _Events:
         place = slice(start, start := start + len(batch))
         records[place] = records_of(batch)
         owners[place], in_tail[place] = batch["owner"].to_numpy(), batch["in_tail"].to_numpy()
-    return _Events(records, owners, in_tail, visitors, item_ids.sort())
+    return _Events(records, owners, in_tail, visitors, item_ids)
 
 
 def _build_mirror(view: LogView, events: _Events, event_types: EventTypes) -> ItemMirror:

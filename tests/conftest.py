@@ -1,11 +1,12 @@
 """Fixtures that tests of several packages share."""
 
 import secrets
+import shutil
 
 import pytest
 
 from app import runtime
-from tests.processes import RedisServer
+from tests.processes import RedisServer, Shortlist
 
 runtime.cache_compiled_kernels()
 
@@ -51,3 +52,28 @@ def home(store_url, tmp_path):
     from app.home import Home
 
     return Home(tmp_path / "home", store_url)
+
+
+@pytest.fixture(scope="session")
+def trained_folder(tmp_path_factory):
+    """A home folder with the shop of `tests/two_tastes.py` imported and trained. Copy it."""
+    from tests import two_tastes
+
+    folder = tmp_path_factory.mktemp("trained")
+    shortlist = Shortlist(folder / "home")
+    (shortlist.folder / "shortlist.yaml").write_text(two_tastes.CONFIG)
+    shortlist.run("import", *two_tastes.write_files(folder))
+    shortlist.run("train")
+    return shortlist.folder
+
+
+@pytest.fixture(scope="session")
+def service(store_url, trained_folder, tmp_path_factory):
+    """That shop, served by two workers, on each store.
+
+    Tests share it: each brings its own users, and leaves the catalogue and the config as they were.
+    """
+    folder = shutil.copytree(trained_folder, tmp_path_factory.mktemp("served") / "home")
+    shortlist = Shortlist(folder, store_url).start(workers=2)
+    yield shortlist
+    shortlist.stop()

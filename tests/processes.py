@@ -3,10 +3,16 @@
 import os
 import socket
 import subprocess
+import sys
 import time
 from contextlib import suppress
 
+import httpx
 import redis
+from prometheus_client.parser import text_string_to_metric_families
+
+API_KEY = "secret-0123456789abcdef"
+METRICS_KEY = "metrics-0123456789abcdef"
 
 
 def free_port():
@@ -47,3 +53,116 @@ class RedisServer:
         with suppress(OSError, redis.RedisError):
             socket.create_connection(("127.0.0.1", self.port)).close()
             return redis.Redis.from_url(self.url).ping()
+
+
+class Shortlist:
+    """The command, with a home folder of its own, and a `serve` once it is started."""
+
+    def __init__(self, folder, redis_url=""):
+        self.folder, self.redis_url = folder, redis_url
+        self.process = None
+        self.workers = []
+        self._env = os.environ | {
+            "SHORTLIST_HOME": str(folder),
+            "SHORTLIST_REDIS_URL": redis_url,
+            "SHORTLIST_API_KEY": API_KEY,
+            "SHORTLIST_METRICS_KEY": METRICS_KEY,
+        }
+        folder.mkdir(parents=True, exist_ok=True)
+
+    def popen(self, *arguments, **options):
+        command = [sys.executable, "-m", "app", *map(str, arguments)]
+        return subprocess.Popen(command, env=self._env, text=True, **options)
+
+    def run(self, *arguments, check=True):
+        process = self.popen(*arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        output = process.communicate()
+        assert not (check and process.returncode), output
+        return subprocess.CompletedProcess(arguments, process.returncode, *output)
+
+    def start(self, workers=1):
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        with (self.folder / "serve.log").open("a") as log:
+            options = {"stdout": log, "stderr": log, "start_new_session": True}
+            self.process = self.popen("serve", "--port", self.port, "--workers", workers, **options)
+        try:
+            self.connect(workers)
+        except BaseException:
+            self.stop()
+            raise
+        return self
+
+    def connect(self, workers):
+        """Give `self.workers` a client for each worker, on a connection that stays with it."""
+        found = {}
+
+        def has_all():
+            assert self.process.poll() is None, self.output()
+            client = self.client()
+            with suppress(httpx.TransportError):
+                if client.get("/readyz").is_success:
+                    found.setdefault(client.get("/healthz").json()["worker"], client)
+            if client not in found.values():
+                client.close()
+            return len(found) == workers
+
+        wait_for(has_all, seconds=240)  # The first start on a machine compiles the kernels.
+        self.worker_ids, self.workers = list(found), list(found.values())
+
+    def client(self):
+        transport = httpx.HTTPTransport(verify=False, limits=httpx.Limits(keepalive_expiry=None))
+        headers = {"Authorization": f"Bearer {API_KEY}"}
+        return httpx.Client(
+            base_url=self.url, headers=headers, transport=transport, timeout=60, trust_env=False
+        )
+
+    def post(self, path, body, worker=0):
+        reply = self.workers[worker].post(f"/v1/{path}", json=body)
+        assert reply.status_code == 200, (reply.text, self.output())
+        return reply.json()
+
+    def send(self, *events, worker=0):
+        return self.post("events", {"events": events}, worker)
+
+    def recommend(self, worker=0, **request):
+        return self.post("recommend", request, worker)
+
+    def listed(self, worker=0, **request):
+        return [item["item_id"] for item in self.recommend(worker, **request)["items"]]
+
+    def metric(self, name, **labels):
+        families = text_string_to_metric_families(self.workers[0].get("/metrics").text)
+        samples = (sample for family in families for sample in family.samples)
+        return sum(
+            s.value for s in samples if s.name == name and labels.items() <= s.labels.items()
+        )
+
+    def wait_for_model(self, version):
+        for client in self.workers:
+            wait_for(lambda c=client: c.get("/readyz").json()["model_version"] == version, 60)
+
+    def configure(self, text, outcome="loaded"):
+        """Write the config, and wait until every worker has loaded or refused it."""
+
+        def count():
+            return self.metric("shortlist_reloads_total", what="config", outcome=outcome)
+
+        before = count()
+        (self.folder / "shortlist.yaml").write_text(text)
+        wait_for(lambda: count() >= before + len(self.workers))
+
+    def home(self):
+        from app.home import Home
+
+        return Home(self.folder, self.redis_url)
+
+    def output(self):
+        return (self.folder / "serve.log").read_text()
+
+    def stop(self):
+        if self.process:
+            self.process.terminate()
+            self.process.wait(60)
+        for client in self.workers:
+            client.close()

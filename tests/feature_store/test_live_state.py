@@ -50,7 +50,10 @@ def load(home, **tables):
     return home.log.imports()[-1].id
 
 
-EVENTS = "user_id,item_id,event,timestamp\nu,a,view,2020-01-01T00:00:00Z\nv,b,view,2020-01-02T00:00:00Z\n"
+EVENTS = """user_id,item_id,event,timestamp
+u,a,view,2020-01-01T00:00:00Z
+v,b,view,2020-01-02T00:00:00Z
+"""
 
 
 def test_an_event_id_counts_once_for_each_user(home):
