@@ -14,6 +14,7 @@ COMMANDS = {
     "imports": "imports:imports",
     "export": "export:export",
     "doctor": "doctor:doctor",
+    "train": "train:train",
     "serve": "serve:serve",
     "batch": "batch:batch",
 }

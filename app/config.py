@@ -3,17 +3,19 @@
 from pathlib import Path
 
 import yaml
-from pydantic import ValidationError, field_validator
+from pydantic import Field, ValidationError, field_validator
 
 from app.validation import Location, describe, faults_of
 from feature_store.event_types import EventType, EventTypes
 from feature_store.settings import StoreSettings
 from pipeline.settings import PipelineSettings
 from shortlist.errors import ShortlistError
+from training.settings import TrainingSettings
 
 
 class Config(PipelineSettings):
-    events: dict[str, EventType] = {}
+    events: dict[str, EventType] = Field(default_factory=dict)
+    training: TrainingSettings = TrainingSettings.model_validate({})
     store: StoreSettings = StoreSettings()
 
     @field_validator("events")

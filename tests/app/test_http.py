@@ -93,8 +93,11 @@ def test_one_bad_event_is_rejected_by_its_index_and_the_others_count(service):
 
 
 ODD = st.sampled_from(
-    [None, True, "", "\ud83d", "\0", "odd", -1, 0, 1.5, 2**63, 10**400, 1e308, float("nan")]
-    + ["9999-12-31T23:59:59Z", "0001-01-01", "1970-01-01", "$in", "price"]
+    [
+        *(None, True, -1, 0, 1.5, 2**63, 10**400, 1e308, float("nan")),
+        *("", "\ud83d", "\0", "odd", "$in", "price"),
+        *("9999-12-31T23:59:59Z", "0001-01-01", "1970-01-01"),
+    ]
 )
 VALUES = st.recursive(
     ODD, lambda inner: st.lists(inner) | st.dictionaries(ODD.map(str), inner), max_leaves=4
