@@ -23,8 +23,6 @@ FIELD_KINDS: dict[str, Kind] = {
     "available_from": "time",
     "available_until": "time",
 }
-# The service gives these names a meaning, so they are taken in any case.
-USUAL_ATTRIBUTES = ("title", "name", "description", "brand", "category", "price", "tags", "genres")
 FOOTER = r"(?i)^\s*((grand )?totals?|sum|```):?\s*$"
 
 
@@ -61,7 +59,9 @@ class AttributeRows:
                 # JSON has its own types, and a key that is left out changes nothing.
                 record = orjson.loads(records[index])
                 row = {
-                    name: row[name] if name in self._file.mapping else record[column]
+                    name: row[name]
+                    if name in self._file.mapping or self._kinds[name]
+                    else record[column]
                     for name, column in self._columns.items()
                     if column in record
                 }
@@ -79,12 +79,12 @@ class AttributeRows:
     def _attribute_columns(self, id_field: str) -> dict[str, str]:
         file = self._file
         fields = {column: field for field, column in file.mapping.items()}
-        spellings = {name.casefold(): name for name in (*USUAL_ATTRIBUTES, *self._known)}
+        spellings = {attributes.name_of(name): name for name in self._known}
         columns: dict[str, str] = {}
         for column in file.table.columns:
             name = fields.get(column, column.strip())
             if not file.table.typed and name not in self._known:
-                name = spellings.get(name.casefold(), name)
+                name = spellings.get(attributes.name_of(name), attributes.name_of(name))
             is_unnamed = column.startswith(("(column ", "Unnamed: ")) or not name
             is_barred = column not in fields and (name == id_field or name in file.options.columns)
             if is_unnamed or is_barred or column in REJECTED_COLUMNS:
@@ -102,8 +102,8 @@ class AttributeRows:
         if name in self._file.mapping:
             return FIELD_KINDS.get(name)
         if self._file.table.typed:
-            return None
-        kind = attributes.kind_of(name, as_text(self._rows[column]), self._known.get(name))
+            return "number" if attributes.is_price_in_text(name, self._rows[column]) else None
+        kind = attributes.kind_of(column, as_text(self._rows[column]), self._known.get(name))
         if kind == "text" and (word := attributes.stray_word(self._rows[column])):
             self.warnings.append(
                 f"{self._file.table.name}: {name} is kept as text, because {word[:40]!r} is not a "
@@ -127,7 +127,7 @@ class AttributeRows:
             return (int(n) if n is not None and n.is_integer() else n for n in numbers)
         if kind is None:
             return (value for (value,) in _in_utc(cells).to_frame().iter_rows())
-        text = as_text(cells.str.strip_chars())
+        text = as_text(cells.str.normalize("NFC").str.replace_all("\xa0", " ").str.strip_chars())
         read = attributes.list_reader(text) if kind == "list" else str
         return (None if cell is None else read(cell) for cell in text)
 

@@ -70,11 +70,14 @@ class BadRows:
     def _take(self, table: Table, bad: pl.DataFrame) -> None:
         report = self._report
         report.bad_rows += bad.height
-        for place, cause in bad.select(PLACE, FAULT).head(EXAMPLES).iter_rows():
-            if len(report.bad_row_examples) < EXAMPLES:
-                shown = "".join(letter if letter.isprintable() else "?" for letter in cause)
-                row = BadRow(file=table.name, place=f"{table.place} {place}", cause=shown)
-                report.bad_row_examples.append(row)
+        for row in bad.head(EXAMPLES - len(report.bad_row_examples)).to_dicts():
+            cause = row[FAULT]
+            if cause.endswith("is empty"):  # Often a total, or a row of units: let it be seen.
+                cells = ",".join(row[column] or "" for column in table.columns)
+                cause += f" in '{cells[:60]}'"
+            cause = "".join(letter if letter.isprintable() else "?" for letter in cause)
+            place = f"{table.place} {row[PLACE]}"
+            report.bad_row_examples.append(BadRow(file=table.name, place=place, cause=cause))
         if self._options.dry_run:
             return
         if not self._options.skip_bad_rows:

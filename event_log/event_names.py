@@ -1,5 +1,7 @@
 """The type of each event in a file."""
 
+import unicodedata
+
 import polars as pl
 
 from event_log.bad_rows import Faults
@@ -59,4 +61,6 @@ class EventNames:
         return [f"read the type {old!r} as {new}" for old, new in sorted(renamed)[:10]]
 
     def _name_for(self, name: str) -> str:
-        return name if name in self._configured else self._known.get(squashed(name), name.strip())
+        if name in self._configured:
+            return name
+        return self._known.get(squashed(name), unicodedata.normalize("NFC", name).strip())

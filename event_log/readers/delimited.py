@@ -18,7 +18,7 @@ from event_log.readers.table import (
     find_header,
     name_cells,
 )
-from event_log.readers.text import TextFile
+from event_log.readers.text import ENCODING_MEND, TextFile
 from shortlist.errors import ShortlistError
 
 SEPARATORS = (",", "\t", ";", "::", "|")
@@ -49,7 +49,7 @@ class _Dialect:
 
 
 def read_delimited(file: TextFile, reading: Reading) -> Table:
-    csv.field_size_limit(BLOCK_CHARS)
+    csv.field_size_limit(HEAD_CHARS)
     with file.open(newline="") as text:
         head = text.read(HEAD_CHARS)
     given = reading.options.separator
@@ -58,6 +58,8 @@ def read_delimited(file: TextFile, reading: Reading) -> Table:
         (_try_separator(head, separator, reading) for separator in separators),
         key=lambda attempt: attempt[0].fit,
     )
+    if "\0" in "".join(header.names):
+        raise ShortlistError(f"{file.name} is binary, or UTF-16 with no mark: {ENCODING_MEND}.")
     return Table(
         name=file.name,
         columns=header.names,

@@ -1,6 +1,8 @@
 """Bytes to text."""
 
 import codecs
+import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,7 +16,7 @@ from shortlist.errors import ShortlistError
 
 # What spreadsheets and databases save in. Rarer code pages would only win by chance.
 USUAL_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp1251", "cp932", "gb18030", "cp949"]
-SAMPLE_BYTES = 1 << 18
+SAMPLE_BYTES = 1 << 16
 ENCODING_MEND = "pass its encoding, such as --encoding cp1252, or save it as UTF-8"
 
 
@@ -48,15 +50,26 @@ class TextFile:
     def notes(self) -> list[str]:
         if self.encoding.startswith("utf"):
             return []
-        return [f"read as {self.encoding}; if letters look wrong, undo and pass --encoding"]
+        with self.open() as text:
+            line = next((line for line in text if not line.isascii()), "")
+        example = "".join(re.findall(r"\w*[^\x00-\x7f]\w*", line)[:1])[:40]
+        return [f"read as {self.encoding}: if {example!r} is wrong, undo and pass --encoding"]
 
 
 def _encoding_of(path: Path, name: str) -> str:
     with path.open("rb") as file:
         blocks = iter(lambda: b"".join(file.readlines(SAMPLE_BYTES)), b"")
-        sample = next((block for block in blocks if not block.isascii()), b"")
+        sample = next((block for block in blocks if not block.isascii()), b" ")
     sample += b"\0" * (sample.startswith(codecs.BOM_UTF16_LE) and len(sample) % 2)  # Cut at LF.
-    match = charset_normalizer.from_bytes(sample, cp_isolation=USUAL_ENCODINGS, threshold=1).best()
-    if match is None:
+    matches = charset_normalizer.from_bytes(
+        sample,
+        steps=1,
+        chunk_size=len(sample),
+        threshold=math.inf,
+        cp_isolation=USUAL_ENCODINGS,
+        preemptive_behaviour=False,
+    )
+    if not matches:
         raise ShortlistError(f"{name} is not text in a usual encoding: {ENCODING_MEND}.")
-    return match.encoding
+    # Bytes are never valid UTF-8 by chance, however odd their emoji look to the ranking.
+    return max(matches, key=lambda match: "utf_8" in match.could_be_from_charset).encoding

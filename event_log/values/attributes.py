@@ -2,6 +2,7 @@
 
 import ast
 import re
+import unicodedata
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Literal
@@ -9,6 +10,7 @@ from typing import Any, Literal
 import orjson
 import polars as pl
 
+from event_log.columns import squashed
 from event_log.values.cells import tidied
 from event_log.values.numbers import bare, looks_numeric
 from event_log.values.time_layouts import layout_of
@@ -24,12 +26,24 @@ CODES = re.compile(
     r"|[a-z](Id|ID|Code)$"
 )
 PIPED_SHARE = 0.1  # Of the cells, for A|B to mean a list.
-MOSTLY = 0.7
+MOSTLY = 0.6
+
+
+def name_of(heading: str) -> str:
+    """`Sale Price` and `SALE_PRICE` are `sale_price`. A name such as `onSale` is meant so."""
+    words = unicodedata.normalize("NFC", heading).split()
+    return words[0] if len(words) == 1 and words[0][0].islower() else "_".join(words).lower()
+
+
+def is_price_in_text(name: str, cells: pl.Series) -> bool:
+    """Shops' APIs send a price as "12.50", even in a format that has numbers."""
+    is_price = PRICES.fullmatch(squashed(name)) and cells.dtype == pl.String
+    return bool(is_price and looks_numeric(bare(cells)).all())
 
 
 def kind_of(name: str, cells: pl.Series, known: Kind | None) -> Kind:
     """`known` is the attribute's kind in the log, which a small update should not overturn."""
-    key = re.sub(r"[\W_]", "", name.casefold())
+    key = squashed(name)
     written = cells.drop_nulls()
     text = tidied(written.unique()).drop_nulls()
     if known in ("list", "text", "flag") or not len(text):
