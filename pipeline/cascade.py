@@ -1,6 +1,7 @@
 """Scores one request on the best tier that works: ranker, fusion, popular, static."""
 
 import logging
+import math
 import time
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -12,6 +13,7 @@ from feature_store.records import UserState
 from pipeline.scorer import Scorer
 from pipeline.settings import Surface
 from rerank.conditions import Situation
+from retrieval.candidates import Candidates
 
 logger = logging.getLogger("shortlist")
 T = TypeVar("T")
@@ -35,10 +37,11 @@ class Cascade:
         deadline: float | None,
     ) -> None:
         self._scorer, self._surface, self._deadline = scorer, surface, deadline
-        self.tier, self.reason = "ranker", None
+        self.tier = "ranker"
+        self.reason: str | None = None
         self.failed_sources: list[str] = []
         self._query: Any = None
-        self._candidates: Any = None
+        self._candidates: Candidates | None = None
         if state is None:
             self._fall("static", "store_unreachable")
         else:
@@ -59,7 +62,7 @@ class Cascade:
         if self._candidates is not None:
             scores = self._scores(self._candidates)
             if scores is not None:
-                return self._candidates.rows, scores.astype(np.float32, copy=False)
+                return self._candidates.rows, scores
             self._candidates = None
         rows, _ = self.popular(allowed, count + _SPARE_ITEMS if given is None else len(given))
         return rows, -np.log1p(np.arange(len(rows), dtype=np.float32))
@@ -99,12 +102,14 @@ class Cascade:
             return [{} for _ in indexes]
         return self._scorer.explain(self._query, self._candidates, np.array(indexes, np.int64))
 
-    def _retrieved(self, allowed: np.ndarray, given: np.ndarray | None) -> Any:
+    def _retrieved(self, allowed: np.ndarray, given: np.ndarray | None) -> Candidates | None:
         scorer, query = self._scorer, self._query
         if scorer.model is None:
-            return self._fall("popular", "no_model")
+            self._fall("popular", "no_model")
+            return None
         if self._is_late():
-            return self._fall("popular", "time_budget")
+            self._fall("popular", "time_budget")
+            return None
         if given is not None:
             found = self._attempt("retrieval", "popular", scorer.given, query, given)
         else:
@@ -113,10 +118,11 @@ class Cascade:
         if found is not None and found.failed:
             self.failed_sources = list(found.failed)
             if {*(self._surface.sources or scorer.model.plans[query.intent])} <= {*found.failed}:
-                return self._fall("popular", "sources_failed")
+                self._fall("popular", "sources_failed")
+                return None
         return found
 
-    def _scores(self, candidates: Any) -> np.ndarray | None:
+    def _scores(self, candidates: Candidates) -> np.ndarray | None:
         if self._surface.ranker == "fusion":
             self._fall("fusion", "ranker_off")
         elif not self._scorer.has_ranker(self._surface.intent):
@@ -124,10 +130,16 @@ class Cascade:
         elif self._is_late():
             self._fall("fusion", "time_budget")
         else:
-            scores = self._attempt("ranker", "fusion", self._scorer.rank, self._query, candidates)
+            scores = self._attempt("ranker", "fusion", self._finite, self._scorer.rank, candidates)
             if scores is not None:
                 return scores
-        return self._attempt("fusion", "popular", self._scorer.fuse, self._query, candidates)
+        return self._attempt("fusion", "popular", self._finite, self._scorer.fuse, candidates)
+
+    def _finite(self, score: Callable[..., np.ndarray], candidates: Candidates) -> np.ndarray:
+        scores = score(self._query, candidates).astype(np.float32, copy=False)
+        if not math.isfinite(scores.dot(scores)):
+            raise ValueError("a score is not a finite number")
+        return scores
 
     def _attempt(self, stage: str, lower_tier: str, work: Callable[..., T], *args: Any) -> T | None:
         try:

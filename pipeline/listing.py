@@ -23,7 +23,7 @@ def listed_items(draft: Draft, cascade: Cascade, scores: np.ndarray) -> list[dic
             names.get(index) or draft.added_sources[index - len(scores)] for index in indexes
         ]
     described = zip(variants, merits, sources or cascade.sources(ranked), strict=True)
-    items = [
+    items: list[dict[str, Any]] = [
         {
             "item_id": catalogue.item_id(variant),
             "position": position,

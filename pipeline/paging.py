@@ -124,7 +124,7 @@ class Cursors:
             request.exclude,
             request.filter,
             request.context,
-            request.boost and [(boost.when, boost.factor) for boost in request.boost],
+            [(boost.when, boost.factor) for boost in request.boost] if request.boost else None,
             request.candidates if isinstance(request, RankRequest) else None,
         )
         signer = self._signer.copy()

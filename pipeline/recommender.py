@@ -24,10 +24,10 @@ from rerank.masks import Masks
 from rerank.policy import Policy
 from rerank.spelling import unknown
 from rerank.warm_up import compile_kernels
+from retrieval.items import NO_ROWS
 from shortlist.recommendations import BatchRequest, RankRequest, RecommendRequest
 
 logger = logging.getLogger("shortlist")
-_NO_ROWS = np.empty(0, np.int32)
 
 
 class Served(NamedTuple):
@@ -95,42 +95,42 @@ class Recommender:
         if request.surface not in self._surfaces:
             raise unknown("surface", request.surface, self._surfaces)
         surface, policy = self._surfaces[request.surface]
-        mirror, catalogue, wall_time = self._mirror, self._mirror.catalogue, time.time()
+        mirror, wall_time = self._mirror, time.time()
         now = request.timestamp.timestamp() if request.timestamp else wall_time
-        situation = Situation(catalogue, mirror.activity, request, state and state.attributes, now)
-        earlier = self._cursors.read(request, wall_time)
-        seeds = self._rows(request.item_ids)
+        user, records = (state.attributes, state.records) if state else (None, b"")
+        situation = Situation(mirror.catalogue, mirror.activity, request, user, now)
+        earlier, seeds = self._cursors.read(request, wall_time), self._rows(request.item_ids)
         # Scoring a later page as of its cursor gives the same page when it is fetched again.
         moment = now if request.timestamp else earlier.issued or now
         cascade = Cascade(self._scorer, surface, situation, state, seeds, moment, deadline)
 
         eligible = Eligibility(self._masks, policy.condition(situation), now)
-        for rows in (seeds, self._rows(request.exclude), self._rows(elsewhere)):
-            eligible.exclude(rows)
+        eligible.exclude(seeds, self._rows(request.exclude), self._rows(elsewhere))
         if earlier.count:
-            eligible.exclude(catalogue.rows.find_all(earlier.item_keys()))
+            eligible.exclude(mirror.catalogue.rows.find_all(earlier.item_keys()))
         own = OwnCandidates(request, eligible) if isinstance(request, RankRequest) else None
         if own is None:
             policy.seen.clear(eligible.products, cascade.history, mirror.event_types, now)
         resting = policy.resting(cascade.history, now)
         wanted = eligible.without(resting)
 
-        rows, scores = cascade.scored(wanted, request.limit, own and own.rows_in(wanted))
+        rows, scores = cascade.scored(wanted, request.limit, own.rows_in(wanted) if own else None)
         vectors = self._scorer.vectors
         merits, leaders = diversify(rows, scores, vectors, surface.diversity, request.limit)
-        draft = Draft(
-            situation, eligible, cascade, rows, merits, leaders, resting, earlier.count + 1
-        )
-        policy.apply(draft, state.records if state else b"", mirror.event_types)
+        draft = Draft(situation, eligible, cascade, rows, merits, leaders, resting, earlier.count)
+        policy.apply(draft, records, mirror.event_types)
         items = listed_items(draft, cascade, scores)
 
-        has_more = len(items) == request.limit and eligible.products.any()
+        has_more = len(items) == request.limit and bool(np.count_nonzero(eligible.products))
         if own is not None:
             has_more |= own.complete(items, earlier, keeps_unknown=not policy.restrictions)
         cursor = None
         if has_more:
             item_ids = [item["item_id"] for item in items]
             cursor = self._cursors.write(request, earlier, item_ids, wall_time, state is not None)
+        return self._reply(cascade, items, cursor)
+
+    def _reply(self, cascade: Cascade, items: list[dict[str, Any]], cursor: str | None) -> Served:
         reply = {
             "request_id": os.urandom(12).hex(),
             "tier": cascade.tier,
@@ -143,7 +143,4 @@ class Recommender:
         return Served(reply, cascade.failed_sources)
 
     def _rows(self, item_ids: list[str] | None) -> np.ndarray:
-        if not item_ids:
-            return _NO_ROWS
-        rows = self._mirror.catalogue.product_rows(item_ids)
-        return rows[rows >= 0]
+        return self._mirror.catalogue.product_rows(item_ids) if item_ids else NO_ROWS

@@ -22,8 +22,10 @@ SurfaceName = Annotated[str, StringConstraints(pattern=r"^[\w.-]{1,64}$")]
 class Surface(Controls):
     """A place that shows lists. What it leaves unset comes from the built-in one it is `from`."""
 
-    intent: Intent = Field("home", alias="from")
-    sources: list[str] | None = Field(None, min_length=1, description="By default, all that suit.")
+    intent: Intent = Field(default="home", alias="from")
+    sources: list[str] | None = Field(
+        default=None, min_length=1, description="By default, all that suit."
+    )
     ranker: Literal["trees", "fusion"] = "trees"
 
     def under(self, changes: "Surface") -> "Surface":
@@ -36,7 +38,9 @@ _SEEN_EVENTS: dict[str, list[str]] = {"reorder": [], "similar": ["purchase"], "c
 
 
 class PipelineSettings(Section):
-    time_budget_ms: float = Field(100, gt=0, description="After this, a request skips stages.")
+    time_budget_ms: float = Field(
+        default=100, gt=0, description="After this, a request skips stages."
+    )
     restrictions: list[Restriction] = Field(default_factory=list)
     surfaces: dict[SurfaceName, Surface] = Field(default_factory=dict)
 

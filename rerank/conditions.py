@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 from typing import Any
 
 from feature_store.activity import Activity
@@ -47,7 +48,7 @@ class Origin(Enum):
     RESTRICTION = "As CONFIG, and a reference with no value fails closed too."
 
 
-@dataclass(slots=True)
+@dataclass
 class Situation:
     """What references refer to. `user` is None when the store could not be read."""
 
@@ -119,13 +120,14 @@ class Situation:
         if reference.source == "$seed":
             if origin is Origin.REQUEST:
                 self.check_attribute(reference.name)
-            found = [seed.get(reference.name) for seed in self._seeds()]
+            found = [seed.get(reference.name) for seed in self._seeds]
         else:
             holder = self.user if reference.source == "$user" else self.request.context
             found = [(holder or {}).get(reference.name)]
         lists = [each if isinstance(each, list) else [each] for each in found if each is not None]
         return [value for each in lists for value in each if value is not None] if lists else None
 
+    @cached_property
     def _seeds(self) -> list[dict[str, Any]]:
         """The attributes of each variant that a seed names: all of them, for a group's id."""
         catalogue, item_ids = self.catalogue, self.request.item_ids or []

@@ -50,12 +50,12 @@ class Draft:
         merits: np.ndarray,
         leaders: np.ndarray,
         resting: np.ndarray | None,
-        first_position: int,
+        listed_before: int,
     ) -> None:
         self.situation, self.eligible, self.supply = situation, eligible, supply
-        self.rows, self.merits, self._resting = rows, merits, resting
+        self.rows, self.merits, self.resting = rows, merits, resting
         self.variants = eligible.first_variants(rows, eligible.variants)
-        self.size, self.first_position = situation.request.limit, first_position
+        self.size, self.first_position = situation.request.limit, listed_before + 1
         self.ranked_count = len(rows)
         self.added_sources: list[str] = []
         self.limits: list[Limit] = []
@@ -92,7 +92,7 @@ class Draft:
 
     def bring_in(self, mask: np.ndarray, count: int) -> None:
         """Adds the user's best `count` products that have such a variant and are not yet here."""
-        missing = self.eligible.without(self._resting, self.eligible.products_with(mask))
+        missing = self.eligible.without(self.resting, self.eligible.products_with(mask))
         missing[self.rows] = False
         if missing.any():
             self.add(*self.supply.personal(missing, count), mask)
@@ -163,9 +163,9 @@ class Draft:
         """Limits give way first, then fatigue."""
         chosen = self._admit(self.order(), room)
         if len(chosen) < room:
-            more = self._top_up(self.eligible.variants, room - len(chosen), self._resting)
+            more = self._top_up(self.eligible.variants, room - len(chosen), self.resting)
             chosen += self._admit(more, room - len(chosen))
-        if len(chosen) < room and self._resting is not None:
+        if len(chosen) < room and self.resting is not None:
             more = self._top_up(self.eligible.variants, room - len(chosen), None)
             for index in self._admit(more, room - len(chosen)):
                 chosen.append(index)
@@ -179,7 +179,7 @@ class Draft:
         chosen = list(self._fitting(self.order(), room))
         while len(chosen) < room:
             fits = self.eligible.passing(("$and", *(limit.room_left() for limit in self.limits)))
-            more = self._top_up(fits, 4 * room + 64, self._resting)
+            more = self._top_up(fits, 4 * room + 64, self.resting)
             if not (fitting := list(self._fitting(more, room - len(chosen)))):
                 break
             chosen += fitting

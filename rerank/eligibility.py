@@ -18,9 +18,9 @@ class Eligibility:
         self.variants, products = masks.offered(condition, now)
         self.products = products.copy()
 
-    def exclude(self, rows: np.ndarray) -> None:
+    def exclude(self, *lists: np.ndarray) -> None:
         """Rows of -1, for unknown ids, are ignored."""
-        if len(rows):
+        for rows in filter(len, lists):
             self.products[rows[rows >= 0]] = False
 
     def without(self, rows: np.ndarray | None, products: np.ndarray | None = None) -> np.ndarray:

@@ -102,7 +102,7 @@ def _holding(
             slot = np.uint64(key & (size - 1))
             found |= table[slot] == key
             if sharers[slot] > 1:
-                found |= keys[min(np.searchsorted(keys, key), len(keys) - 1)] == key
+                found |= keys[np.searchsorted(keys, key, side="right") - 1] == key
             place += np.uint64(1)
         held[variant] = found
     return held

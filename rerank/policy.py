@@ -18,7 +18,7 @@ from rerank.variants import taken_variants
 class Controls(Rules):
     seen: SeenPolicy = SeenPolicy()
     filter: Filter | None = None
-    diversity: float = Field(DEFAULT_STRENGTH, ge=0, lt=1)
+    diversity: float = Field(default=DEFAULT_STRENGTH, ge=0, lt=1)
 
 
 class Policy:

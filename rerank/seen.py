@@ -15,9 +15,9 @@ _REJECTED = 2
 class SeenPolicy(Section):
     """A disliked or returned item is left out whatever this says, until it is taken again."""
 
-    events: list[str] | None = Field(None, description="By default, all but `impression`.")
-    days: float | None = Field(None, gt=0, description="Older events don't count.")
-    low_rating: float | None = Field(None, description="A rating below this is a dislike.")
+    events: list[str] | None = Field(default=None, description="By default, all but `impression`.")
+    days: float | None = Field(default=None, gt=0, description="Older events don't count.")
+    low_rating: float | None = Field(default=None, description="A rating below this is a dislike.")
 
 
 class SeenItems:

@@ -28,19 +28,27 @@ class RecommendRequest(_Message):
 
     user_id: OptionalId = None
     anonymous_id: OptionalId = None
-    surface: str = Field("home", max_length=64)
-    limit: int = Field(10, ge=1, le=MAX_LIMIT)
+    surface: str = Field(default="home", max_length=64)
+    limit: int = Field(default=10, ge=1, le=MAX_LIMIT)
     item_ids: list[Id] | None = Field(
-        None, max_length=MAX_SEEDS, description="Seeds, the cart, or a new user's interests."
+        default=None,
+        max_length=MAX_SEEDS,
+        description="Seeds, the cart, or a new user's interests.",
     )
-    exclude: list[Id] | None = Field(None, max_length=MAX_BATCH)
-    filter: JsonObject | None = Field(None, examples=[{"price": {"$lte": 50}}])
-    boost: list[RequestBoost] | None = Field(None, max_length=20)
+    exclude: list[Id] | None = Field(default=None, max_length=MAX_BATCH)
+    filter: JsonObject | None = Field(default=None, examples=[{"price": {"$lte": 50}}])
+    boost: list[RequestBoost] | None = Field(default=None, max_length=20)
     context: JsonObject | None = None
-    fields: list[str] | None = Field(None, max_length=100, description="Attributes to return.")
-    cursor: str | None = Field(None, max_length=1 << 18, description="From the page before.")
+    fields: list[str] | None = Field(
+        default=None, max_length=100, description="Attributes to return."
+    )
+    cursor: str | None = Field(
+        default=None, max_length=1 << 18, description="From the page before."
+    )
     explain: bool = False
-    timestamp: Timestamp | None = Field(None, description="The request's moment, for replays.")
+    timestamp: Timestamp | None = Field(
+        default=None, description="The request's moment, for replays."
+    )
 
 
 class RankRequest(RecommendRequest):
@@ -54,7 +62,8 @@ class BatchRequest(_Message):
 
     requests: list[RecommendRequest] = Field(max_length=MAX_SHELVES)
     distinct: bool | None = Field(
-        None, description="No item twice in the batch. By default, none twice for one visitor."
+        default=None,
+        description="No item twice in the batch. By default, none twice for one visitor.",
     )
 
 
@@ -70,7 +79,7 @@ class ListedItem(BaseModel):
 class Reply(BaseModel):
     request_id: str
     tier: Tier
-    fallback_reason: str | None = Field(None, description="Why the tier is not `ranker`.")
+    fallback_reason: str | None = Field(default=None, description="Why the tier is not `ranker`.")
     model_version: str | None
     cursor: str | None = Field(description="Null after the last page.")
     items: list[ListedItem]

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import orjson
 import polars as pl
 
+from event_log.values.formulas import guarded
 from feature_store.catalogue import Catalogue
 from feature_store.keys import visitor_of
 from feature_store.store import Store
@@ -53,10 +54,7 @@ class BatchReport:
 
 
 def _write_csv(rows: pl.LazyFrame, path: Path) -> None:
-    """An apostrophe keeps a spreadsheet from running a cell as a formula."""
-    names = {name: "'" + name for name in rows.collect_schema() if name.startswith(tuple("=+-@"))}
-    guarded = pl.col(pl.String).str.replace(r"^(\s*[=+\-@]|[\t\r])", "'$1")
-    rows.with_columns(guarded).rename(names).sink_csv(path, quote_style="non_numeric")
+    rows.with_columns(guarded(pl.col(pl.String))).sink_csv(path)
 
 
 _WRITERS: dict[str, Callable[[pl.LazyFrame, Path], Any]] = {

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class _Opener:
+class Opener:
     """Names the version, so that every process uses one model even if another is promoted."""
 
     folder: Path
@@ -62,7 +62,7 @@ def batch(
     user_ids = listed_users(users) if users else known_users(home.log.view())
     home.sync()
 
-    opener = _Opener(home.folder, home.redis_url, home.registry.current_version())
+    opener = Opener(home.folder, home.redis_url, home.registry.current_version())
     started = time.perf_counter()
     with terminal.progress() as bars:
         task = bars.add_task("Listing", total=len(user_ids))

@@ -11,7 +11,7 @@ from rerank.section import Section
 
 class Fatigue(Section):
     impressions: int = Field(ge=1)
-    days: float = Field(7, gt=0)
+    days: float = Field(default=7, gt=0)
 
     def resting(self, history: History, now: float) -> np.ndarray:
         """The rows with this many impressions in the period, and no other event in it."""

@@ -18,7 +18,7 @@ class HandPicked(Section):
             return
         rows = draft.situation.catalogue.product_rows(self.item_ids)
         places = np.flatnonzero(rows >= 0)
-        places = places[draft.eligible.products[rows[places]]]
+        places = places[draft.eligible.without(draft.resting)[rows[places]]]
         indexes = draft.add(rows[places], ["hand_picked"] * len(places), draft.eligible.variants)
         draft.merits[indexes] = 1 + 0.01 / (places + 1)
         for place, index in zip(places.tolist(), indexes.tolist(), strict=True):

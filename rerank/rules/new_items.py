@@ -15,7 +15,7 @@ class NewItemSlot(Section):
     """
 
     position: int = Field(ge=1)
-    days: float = Field(14, gt=0)
+    days: float = Field(default=14, gt=0)
 
     def apply(self, draft: Draft) -> None:
         if not draft.is_open(self.position):
