@@ -12,6 +12,7 @@ import uvloop
 from app.child import Chore, StopRequest, start_child
 from app.gateway import Gateway
 from app.home import Home
+from app.one_write import OneWriteProtocol
 from app.reloader import Reloader
 from app.service import Service
 
@@ -27,7 +28,7 @@ async def serve(
     server = uvicorn.Server(
         uvicorn.Config(
             Gateway(service),
-            http="httptools",
+            http=OneWriteProtocol,
             ws="none",
             lifespan="off",
             log_config=None,
