@@ -125,12 +125,10 @@ class Scorer:
 
     @property
     def vectors(self) -> np.ndarray:
-        """A vector for each product, to tell how alike two are; zero where nothing is known."""
+        """Products' unit vectors, to tell how alike two are; zero or absent where unknown."""
         self._catch_up()
         source = self.sources.get(Ials.name)
-        if isinstance(source, Ials):
-            return source.vectors
-        return np.zeros((self.items.count, 1), np.float32)
+        return source.directions if isinstance(source, Ials) else np.zeros((0, 1), np.float32)
 
     def explain(
         self, query: Query, candidates: Candidates, indexes: np.ndarray

@@ -33,6 +33,10 @@ class Candidates:
     failed: list[str]
     features: np.ndarray | None = None
 
+    @property
+    def all_failed(self) -> bool:
+        return len(self.failed) == len(self.names) - 1 > 0
+
     def source_names(self, indexes: np.ndarray) -> list[str]:
         return [self.names[origin] for origin in self.origins[indexes].tolist()]
 

@@ -43,5 +43,5 @@ class VectorIndex:
             lists.nprobe = int(probes)
 
     def search(self, queries: np.ndarray, count: int) -> np.ndarray:
-        """More than `count` rows for each query, padded with -1, for the caller to score exactly."""
+        """More than `count` rows for each query, padded with -1, for the caller to rescore."""
         return self._index.search(queries, int(count * self._surplus) + 1)[1]

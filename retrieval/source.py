@@ -27,7 +27,8 @@ class Source(ABC):
     def fit(cls, data: Interactions) -> Arrays | None:
         """What the constructor needs, or None if this source has no use on such data.
 
-        The same data and seed give the same arrays.
+        Once it has a use, more events never take that away. The same data and seed give the same
+        arrays.
         """
         return {}
 

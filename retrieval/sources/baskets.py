@@ -14,7 +14,6 @@ class Baskets(NeighbourSource):
 
     @classmethod
     def fit(cls, data: Interactions) -> Arrays | None:
-        in_company = np.bincount(data.baskets)[data.baskets] > 1
-        if in_company.mean() < 0.02:
+        if np.bincount(data.baskets).max() < 2:
             return None
         return cosine_neighbours(data.grouped_by(data.baskets))

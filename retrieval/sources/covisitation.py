@@ -42,7 +42,7 @@ def _walk(
     votes: np.ndarray,
     voted: np.ndarray,
 ) -> int:
-    """Each vote falls with the visit's age in visits, and with the steps and time from the anchor."""
+    """A vote falls with the visit's age in visits, and the steps and time from the anchor."""
     size, oldest, total = 0, max(1, newest[0] - CAPACITY + 1), 1e-9
     for place in range(len(anchors)):
         total += weights[place, SHORT] + 0.2 * weights[place, LONG]

@@ -7,6 +7,7 @@ from numba import njit
 from feature_store.arrays import Arrays, grown
 from retrieval.factors import FactorSource, dot, searchable
 from retrieval.interactions import Interactions
+from retrieval.items import Items
 from retrieval.projection import fit_projection, project
 from retrieval.query import Query
 from retrieval.threads import in_chunks
@@ -35,13 +36,23 @@ class Ials(FactorSource):
         cold = project(data.traits, np.arange(data.warm_count, data.row_count), projection)
         return searchable(np.vstack([vectors, cold]), users) | projection
 
+    def __init__(self, arrays: Arrays, items: Items) -> None:
+        super().__init__(arrays, items)
+        self.directions = _unit(self.vectors)
+
     def refresh(self, rows: np.ndarray) -> None:
         if len(rows := rows[rows >= self.items.model_rows]):
             self.vectors = grown(self.vectors, self.items.count, 0)
+            self.directions = grown(self.directions, self.items.count, 0)
             self.vectors[rows] = project(self.items.traits, rows, self.arrays)
+            self.directions[rows] = _unit(self.vectors[rows])
 
     def user_vectors(self, query: Query) -> np.ndarray:
         return _fold_in(self.vectors, query.anchors, query.weights)
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
 
 
 def factorise(by_user: sp.csr_matrix, seed: int) -> tuple[np.ndarray, np.ndarray]:

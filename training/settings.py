@@ -1,0 +1,28 @@
+"""The config's `training` section."""
+
+from pydantic import Field, field_validator
+
+from rerank.section import Section
+from rerank.spelling import unknown
+
+
+class TrainingSettings(Section):
+    every_hours: float | None = Field(None, gt=0, description="`serve` retrains this often.")
+    sources: list[str] | None = Field(
+        None, min_length=1, description="By default, those that earn their serving time."
+    )
+    seed: int = Field(0, ge=0, lt=2**31, description="One seed and one log give one model.")
+    keep_models: int = Field(5, ge=2, description="Older versions are deleted.")
+    coverage_floor: float = Field(
+        1.0, ge=0, description="A model must show this many times the items that popularity does."
+    )
+
+    @field_validator("sources")
+    @classmethod
+    def _exist(cls, sources: list[str] | None) -> list[str] | None:
+        from retrieval.table import SOURCES  # Here, so that reading a config does not load FAISS.
+
+        for name in sources or ():
+            if name not in SOURCES:
+                raise ValueError(str(unknown("source", name, SOURCES)))
+        return sources
