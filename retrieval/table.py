@@ -3,15 +3,20 @@
 from retrieval.source import Source
 from retrieval.sources.abandoned_cart import AbandonedCart
 from retrieval.sources.baskets import Baskets
+from retrieval.sources.bias import Bias
+from retrieval.sources.bpr import Bpr
 from retrieval.sources.category_trending import CategoryTrending
 from retrieval.sources.content import Content
 from retrieval.sources.covisitation import Covisitation
 from retrieval.sources.ease import Ease
+from retrieval.sources.fpmc import Fpmc
+from retrieval.sources.funk_svd import FunkSvd
 from retrieval.sources.ials import Ials
 from retrieval.sources.item2item import Item2Item
 from retrieval.sources.new_arrivals import NewArrivals
 from retrieval.sources.repeats import Repeats
 from retrieval.sources.segment_trending import SegmentTrending
+from retrieval.sources.svdpp import SvdPlusPlus
 from retrieval.sources.transitions import Transitions
 from retrieval.sources.trending import Trending
 from retrieval.sources.user_knn import UserKnn
@@ -36,6 +41,11 @@ _QUOTAS: dict[type[Source], tuple[int, int, int, int, int]] = {
     NewArrivals: (5, 0, 0, 0, 10),
     AbandonedCart: (0, 10, 0, 10, 0),
     ViewedNotBought: (0, 20, 0, 10, 0),
+    Bpr: (15, 0, 0, 0, 0),
+    Fpmc: (15, 0, 0, 0, 0),
+    Bias: (15, 0, 0, 0, 0),
+    FunkSvd: (15, 0, 0, 0, 0),
+    SvdPlusPlus: (15, 0, 0, 0, 0),
 }
 
 SOURCES: dict[str, type[Source]] = {source.name: source for source in _QUOTAS}

@@ -1,0 +1,47 @@
+"""Factorised personalised Markov chains (Rendle, Freudenthaler and Schmidt-Thieme, 2010)."""
+
+import numpy as np
+
+from feature_store.arrays import Arrays
+from retrieval.factors import FactorSource, searchable
+from retrieval.interactions import Interactions
+from retrieval.pairwise import FACTORS, learn, pool, sample_events, tastes_of
+from retrieval.query import LONG, SHORT, Query
+
+
+class Fpmc(FactorSource):
+    """score(j) = user · vector(j) + what came just before · another vector(j).
+
+    The first halves of the anchors' `tastes` are pooled by their long weights, and the second
+    halves by their short ones.
+    """
+
+    name = "fpmc"
+    views = ("next",)
+    cost = 25
+
+    @classmethod
+    def fit(cls, data: Interactions) -> Arrays | None:
+        new_user = np.diff(data.users, prepend=-1) != 0
+        new_moment = new_user | (np.diff(data.times, prepend=-1) != 0)
+        if (new_moment == new_user).all():
+            return None
+        rng = np.random.default_rng(data.seed)
+        events = sample_events(data, rng)
+        starts, moments = np.flatnonzero(new_moment), (np.cumsum(new_moment) - 1)[events]
+        # Contexts are the users, then the items, then one for "nothing came before".
+        first_item, nothing = data.user_count, data.user_count + data.warm_count
+        follows = ~new_user[starts[moments]]
+        earlier = rng.integers(starts[moments[follows] - 1], starts[moments[follows]])
+        contexts = np.column_stack([data.users[events], np.full(len(events), nothing)])
+        contexts[follows, 1] = first_item + data.rows[earlier]
+
+        learnt, items = learn(contexts, data.rows[events], (nothing + 1, data.warm_count), rng)
+        tastes = [tastes_of(data, events, learnt, items[:, 0]), learnt[first_item:nothing]]
+        queries = learnt[contexts[:100]].reshape(-1, 2 * FACTORS)
+        return searchable(items.reshape(-1, 2 * FACTORS), queries) | {"tastes": np.hstack(tastes)}
+
+    def user_vectors(self, query: Query) -> np.ndarray:
+        means = pool(self.arrays["tastes"], query.anchors, query.weights)
+        means[LONG, FACTORS:] = means[SHORT, FACTORS:]
+        return means[LONG:]

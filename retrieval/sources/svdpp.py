@@ -1,0 +1,28 @@
+"""SVD++ (Koren, 2008): FunkSVD in which all that a user took, rated or not, shifts their taste."""
+
+import numpy as np
+
+from feature_store.arrays import Arrays
+from retrieval.interactions import ITEMS_PER_USER, Interactions
+from retrieval.query import INTEREST, Query
+from retrieval.rating_factors import factorise
+from retrieval.ratings import Ratings, RatingSource
+
+
+class SvdPlusPlus(RatingSource):
+    name = "svdpp"
+    cost = 90
+
+    @classmethod
+    def fit(cls, data: Interactions) -> Arrays | None:
+        if (ratings := Ratings.of(data)) is None:
+            return None
+        arrays, added = factorise(ratings, data.matrix, data.seed)
+        return arrays | {"added": added}
+
+    def prior(self, query: Query) -> np.ndarray:
+        user, added = super().prior(query), self.arrays["added"]
+        known = (query.taken < len(added)) & (query.habits[:, INTEREST] >= 0)
+        if len(rows := query.taken[known][:ITEMS_PER_USER]):
+            user[1:-1] = added[rows].sum(axis=0) / np.sqrt(len(rows))
+        return user
