@@ -1,0 +1,27 @@
+import polars as pl
+import pytest
+
+from event_log.importing import import_files
+from event_log.log import EventLog
+from feature_store.event_types import EventTypes
+from tests.pipeline.storefront import ITEMS, Storefront, purchases
+from training.timeline import Timeline
+from training.trainer import train_model
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory):
+    """Trained on the storefront's items, by users with four separate tastes."""
+    folder = tmp_path_factory.mktemp("storefront")
+    columns = ["user_id", "item_id", "event", "timestamp"]
+    pl.DataFrame(purchases(), columns, orient="row").write_parquet(folder / "events")
+    items = [{"item_id": item_id} | attributes for item_id, attributes in ITEMS.items()]
+    pl.DataFrame(items).write_parquet(folder / "items")
+    log = EventLog(folder / "log")
+    import_files(log, folder / "events", folder / "items")
+    return train_model(Timeline(log.view(), EventTypes()))
+
+
+@pytest.fixture
+def shop(model):
+    return Storefront(model)
