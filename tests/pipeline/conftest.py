@@ -19,7 +19,10 @@ def model(tmp_path_factory):
     pl.DataFrame(items).write_parquet(folder / "items")
     log = EventLog(folder / "log")
     import_files(log, folder / "events", folder / "items")
-    return train_model(Timeline(log.view(), EventTypes()))
+    with pytest.MonkeyPatch.context() as patch:  # Less work, for a model that is good enough.
+        patch.setattr("training.trainer.QUESTIONS", {"home": 900, "reorder": 300, "similar": 300})
+        patch.setattr("training.folds.MOST_FOLDS", 2)
+        return train_model(Timeline(log.view(), EventTypes()))
 
 
 @pytest.fixture

@@ -98,7 +98,7 @@ def eligible_variants(items, events, config, request, user):
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_lists_are_eligible_distinct_and_full_on_every_page(model, seed):
+def test_lists_are_eligible_distinct_and_full_on_every_page(model, seed, caplog):
     rng = random.Random(seed)
     items = random_items(rng)
     names = sorted({*items, *(item["group_id"] for item in items.values() if "group_id" in item)})
@@ -147,3 +147,4 @@ def test_lists_are_eligible_distinct_and_full_on_every_page(model, seed):
             for item in reply["items"]:
                 assert item["position"] == position
                 position += 1
+    assert "failed" not in caplog.text
