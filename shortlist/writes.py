@@ -10,7 +10,6 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    PlainValidator,
     model_validator,
 )
 
@@ -65,7 +64,7 @@ def _storable(attributes: dict[str, Any]) -> dict[str, Any]:
 Id = Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH), BeforeValidator(_digits)]
 # Forms and templates send an empty string for "none".
 OptionalId = Annotated[Id | None, BeforeValidator(lambda value: None if value == "" else value)]
-Timestamp = Annotated[datetime, PlainValidator(_moment, json_schema_input_type=str | float)]
+Timestamp = Annotated[datetime, BeforeValidator(_moment, json_schema_input_type=str | float)]
 Number = Annotated[float, Field(ge=-1e15, le=1e15)]
 
 

@@ -77,7 +77,7 @@ class Shortlist:
     def run(self, *arguments, check=True):
         process = self.popen(*arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
         output = process.communicate()
-        assert not (check and process.returncode), output
+        assert not (check and process.returncode), output[1][-2000:]
         return subprocess.CompletedProcess(arguments, process.returncode, *output)
 
     def start(self, workers=1):
