@@ -14,10 +14,9 @@ from event_log.log import EventLog
 from feature_store import archiver, layout, sync
 from feature_store.event_types import EventTypes
 from feature_store.mirror import ItemMirror
-from feature_store.snapshots import Snapshots
+from feature_store.snapshots import Snapshots, SnapshotUnreadable
 from feature_store.sqlite_store import SqliteStore
 from feature_store.store import Store
-from shortlist.errors import ShortlistError
 
 if TYPE_CHECKING:
     from pipeline.registry import Registry
@@ -113,7 +112,7 @@ class Home:
     def sync(self) -> None:
         """Bring live state up to date with the log. It costs little if it already is."""
         with self.lock("live"):
-            with suppress(ShortlistError):  # A damaged snapshot is dropped, so it is built again.
+            with suppress(SnapshotUnreadable):  # Opening a damaged one drops it.
                 self.snapshots.open(self.snapshots.current(), self.event_types)
             if not self.is_synced():
                 sync.sync(self.store, self.log, self._archive(), self.snapshots, self.event_types)

@@ -7,7 +7,7 @@ from collections import defaultdict
 from event_log.log import EventLog
 from feature_store import journal, layout
 from feature_store.event_types import EventTypes
-from feature_store.snapshots import Snapshots
+from feature_store.snapshots import Snapshots, SnapshotUnreadable
 from feature_store.store import Store, StoreUnavailable
 
 COMMIT_BYTES = 32 << 20
@@ -58,7 +58,10 @@ def refresh_and_trim(
         return
     through = archived_offsets(log, epoch)
     if any(through[partition] > offset for partition, offset in snapshot.offsets.items()):
-        follower = snapshots.open(snapshot, event_types)
+        try:
+            follower = snapshots.open(snapshot, event_types)
+        except SnapshotUnreadable:
+            return
         follower.catch_up(store)
         snapshots.save(follower, snapshot.stamp)
     old_enough = int((time.time() - KEPT_SECONDS) * 1e6)

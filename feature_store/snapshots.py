@@ -13,6 +13,10 @@ from feature_store.mirror import ItemMirror
 from shortlist.errors import ShortlistError
 
 
+class SnapshotUnreadable(ShortlistError):
+    """It is no longer the current one, so the next sync builds another."""
+
+
 class Snapshot(BaseModel, frozen=True):
     name: str
     stamp: str  # Of the sync that it descends from.
@@ -41,7 +45,7 @@ class Snapshots:
         except (OSError, ValueError, KeyError, EOFError) as error:
             if self.current() == snapshot:
                 self._pointer.unlink(missing_ok=True)
-            raise ShortlistError(
+            raise SnapshotUnreadable(
                 f"The snapshot in {folder} cannot be read ({error}). It is rebuilt from the log: "
                 "try again."
             ) from error

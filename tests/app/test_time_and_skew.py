@@ -1,4 +1,7 @@
-"""A service whose log ended years ago and that has had no traffic since, on each store."""
+"""A service whose log ended years ago and that has had no traffic since, on each store.
+
+The tests run in order, because the first needs the silence that the others end.
+"""
 
 import shutil
 import time
@@ -28,22 +31,6 @@ def quiet(store_url, trained_folder, tmp_path_factory):
 
 def overlap(first, second):
     return len(set(first) & set(second)) / len(first)
-
-
-def test_wild_timestamps_neither_rule_trending_nor_move_the_end_of_the_log(quiet):
-    home, before = quiet.home(), quiet.listed()
-    latest = home.open_mirror().activity.latest
-    quiet.send(
-        event("prophet", "tool-79", timestamp="2099-01-01"),
-        event("precise", "tool-78", timestamp=(END - 86_400) * 1000),
-    )
-    assert overlap(before, quiet.listed()) >= 0.8
-    states = read_states(home.store, ["u:prophet", "u:precise"])
-    times = [np.frombuffer(state.records, RECORD)["time"].item() for state in states]
-    assert times == [latest, END - 86_400]
-    home.archive()
-    assert home.open_mirror().activity.latest == latest
-    assert Timeline(home.log.view(), home.event_types).times.max() == latest
 
 
 def test_an_old_export_is_served_as_of_its_last_activity_also_after_the_first_new_event(quiet):
@@ -111,3 +98,19 @@ def test_the_training_replay_sees_a_moment_as_the_live_service_did(quiet):
         np.testing.assert_array_equal(keys, live_keys)
         np.testing.assert_allclose(values, live_values, rtol=1e-6)
         assert Recommender(replayed, home.config).recommend(request, state).reply["items"] == items
+
+
+def test_wild_timestamps_neither_rule_trending_nor_move_the_end_of_the_log(quiet):
+    home, before = quiet.home(), quiet.listed()
+    latest = home.open_mirror().activity.latest
+    quiet.send(
+        event("prophet", "tool-79", timestamp="2099-01-01"),
+        event("precise", "tool-78", timestamp=(END - 86_400) * 1000),
+    )
+    assert overlap(before, quiet.listed()) >= 0.8
+    states = read_states(home.store, ["u:prophet", "u:precise"])
+    times = [np.frombuffer(state.records, RECORD)["time"].item() for state in states]
+    assert times == [latest, END - 86_400]
+    home.archive()
+    assert home.open_mirror().activity.latest == latest
+    assert Timeline(home.log.view(), home.event_types).times.max() == latest

@@ -223,12 +223,22 @@ def test_the_journal_is_trimmed_only_behind_the_log_and_the_snapshot(home, monke
     assert stalled.has_gap
 
 
-def test_a_damaged_snapshot_is_rebuilt(home):
+@pytest.mark.parametrize("found_by", [Home.archive, Home.sync])
+def test_a_damaged_snapshot_is_rebuilt(home, found_by):
     load(home, events=EVENTS)
-    home.sync()
+    writer_of(home).events([view("c")], 0)
     for path in (home.folder / "snapshots").rglob("status.npy"):
         path.write_bytes(b"torn")
-    assert offered(home.open_mirror()) == {"a", "b"}
+    found_by(home)
+    assert offered(home.open_mirror()) == {"a", "b", "c"}
+
+
+def test_an_event_dated_2099_does_not_move_an_old_logs_clock(home):
+    load(home, events=EVENTS)
+    latest = home.open_mirror().activity.latest
+    writer_of(home).events([view("c", "w", timestamp="2099-01-01")], latest)
+    assert np.frombuffer(state_of(home, "u:w").records, RECORD)["time"].item() == latest
+    assert home.open_mirror().activity.latest == latest == 1_577_923_200
 
 
 def test_an_event_may_come_before_or_after_its_items_entry(home):
