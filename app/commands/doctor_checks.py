@@ -1,8 +1,8 @@
 """The doctor's checks. One that fails does not stop the others."""
 
 import shutil
-import time
 from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
 
 from app.home import Home
 from event_log.data_checks import Finding, check_data
@@ -62,7 +62,9 @@ def _model(home: Home) -> Iterator[Finding]:
         message = "There is no model, so lists are only what is popular."
         yield Finding("model", "warning", message, "Run `shortlist train`.")
         return
-    days = (time.time() - home.registry.load(version).trained_at) / 86_400
+    home.registry.load(version)  # Verifies its checksums.
+    trained = datetime.strptime(version.rpartition("-")[0], "%Y%m%d-%H%M%S").replace(tzinfo=UTC)
+    days = (datetime.now(UTC) - trained) / timedelta(days=1)
     message = f"Model {version} is {days:.1f} days old."
     if days > STALE_MODEL_DAYS:
         yield Finding("model", "warning", message, "Run `shortlist train`, and schedule it daily.")

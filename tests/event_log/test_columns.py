@@ -67,7 +67,7 @@ def test_a_fields_own_name_beats_a_usual_one(shop):
 
 def test_flags_name_the_columns_of_any_other_file(shop):
     content = "Kunde;Artikel;Wann\nu;a;2026-03-01\n"
-    with pytest.raises(ShortlistError, match="Kunde, Artikel, Wann.*--column user_id=NAME"):
+    with pytest.raises(ShortlistError, match=r"Kunde, Artikel, Wann.*--column user_id=NAME"):
         shop.load(content)
     shop.load(content, columns={"user_id": "kunde", "item_id": "Artikel", "timestamp": "Wann"})
     assert shop.events("user_id", "item_id") == [("u", "a")]
