@@ -27,6 +27,7 @@ _BY_VARIANT = {
 _BY_PRODUCT = {
     "product_keys": (np.int64, 0),
     "first_variant": (np.int32, -1),
+    "last_variant": (np.int32, -1),
     "listed_at": (np.float64, math.nan),
     "revised": (np.int64, 0),
 }
@@ -38,7 +39,8 @@ class Catalogue:
     """Arrays may be longer than `variant_count` or `product_count`, and are replaced on growth.
 
     `columns` has every attribute, and `item_id`. `version` rises with every change, and
-    `revised` has its value at each product's last one.
+    `revised` has its value at each product's last one. A product's first variant describes it,
+    and is a deleted one only if all are.
     """
 
     product_of: np.ndarray
@@ -48,6 +50,7 @@ class Catalogue:
     closes: np.ndarray
     product_keys: np.ndarray
     first_variant: np.ndarray
+    last_variant: np.ndarray
     listed_at: np.ndarray
     revised: np.ndarray
 
@@ -129,23 +132,29 @@ class Catalogue:
         if variant < 0:
             variant = self._add_variant(item_id, key)
         document = self._merge(variant, attributes)
+        if self.status[variant] == GROUP:
+            self.product_of[variant] = -1  # It is in no product's chain.
         self.status[variant] = UNAVAILABLE if document.get("available") is False else LISTED
         self.opens[variant] = seconds_of(document.get("available_from"))
         self.closes[variant] = seconds_of(document.get("available_until"))
-        group = document.get("group_id")
+        group, former = document.get("group_id"), self.product_of[variant]
         product = self._join(variant, key, key if group is None else key_of(str(group)))
         if math.isnan(self.listed_at[product]):
-            self.listed_at[product] = -math.inf if at is None else at
+            since = -math.inf if at is None else at
+            # Moving an item to a new group makes it no new arrival.
+            self.listed_at[product] = np.fmin(
+                since, self.listed_at[former] if former >= 0 else since
+            )
 
     def _delete(self, item_id: str, key: int, variant: int) -> None:
         if self.rows.find(key) < 0:  # Keep a marker, or a later event would create it.
             self.mention([item_id])
-        is_group = variant < 0 or self.status[variant] == GROUP
-        for doomed in self.variants_of(self.rows.find(key)) if is_group else [variant]:
+        product, is_group = self.rows.find(key), variant < 0 or self.status[variant] == GROUP
+        for doomed in self.variants_of(product) if is_group else [variant]:
             # It stays in its group, so that past events on it still count for the product.
             self._merge(doomed, dict.fromkeys(self.attributes_of(doomed).keys() - {"group_id"}))
             self.status[doomed] = DELETED
-            self.revised[self.product_of[doomed]] = self.version
+        self._revise(product)
 
     def _merge(self, variant: int, attributes: Mapping[str, Any]) -> dict[str, Any]:
         document = self.attributes_of(variant)
@@ -187,27 +196,52 @@ class Catalogue:
 
     def _join(self, variant: int, key: int, product_key: int) -> int:
         """Makes a variant one of a product's, and returns the product's row."""
-        product = self._product(product_key)
-        self.revised[product] = self.version
-        if self.product_of[variant] == product and variant in self.variants_of(product):
-            return product
-        if (former := int(self.product_of[variant])) >= 0:
-            self._link(former, [other for other in self.variants_of(former) if other != variant])
-        siblings = self.variants_of(product)
-        if siblings and self.status[siblings[0]] == MENTIONED:
-            self.status[siblings.pop(0)] = GROUP
-        self._link(product, [*siblings, variant])
-        self.product_of[variant] = product
-        if self.rows.find(product_key) < 0:
-            self.rows.put(product_key, product)
-        self.rows.put(key, product)
+        product, former = self._product(product_key), int(self.product_of[variant])
+        if former != product:
+            if former >= 0:
+                self._unlink(former, variant)
+                self._revise(former)
+            first = int(self.first_variant[product])
+            is_alone = first >= 0 and first == self.last_variant[product]
+            if (
+                is_alone
+                and self.status[first] in (MENTIONED, DELETED)
+                and first == self._variants.find(product_key)
+            ):
+                self._unlink(product, first)
+                self.status[first] = GROUP
+            self._append(product, variant)
+            if self.rows.find(product_key) < 0:
+                self.rows.put(product_key, product)
+            self.rows.put(key, product)
+        self._revise(product)
         return product
 
-    def _link(self, product: int, variants: list[int]) -> None:
-        chain = [*variants, -1]
-        self.first_variant[product], self.revised[product] = chain[0], self.version
-        for variant, following in zip(variants, chain[1:], strict=True):
-            self.next_variant[variant] = following
+    def _revise(self, product: int) -> None:
+        """Notes a change, and moves deleted variants from the front of the chain to its end."""
+        self.revised[product], last = self.version, self.last_variant[product]
+        while (first := self.first_variant[product]) != last and self.status[first] == DELETED:
+            self._unlink(product, first)
+            self._append(product, first)
+
+    def _append(self, product: int, variant: int) -> None:
+        if (last := self.last_variant[product]) < 0:
+            self.first_variant[product] = variant
+        else:
+            self.next_variant[last] = variant
+        self.last_variant[product], self.product_of[variant] = variant, product
+
+    def _unlink(self, product: int, variant: int) -> None:
+        before, current = -1, self.first_variant[product]
+        while current != variant:
+            before, current = current, self.next_variant[current]
+        if before < 0:
+            self.first_variant[product] = self.next_variant[variant]
+        else:
+            self.next_variant[before] = self.next_variant[variant]
+        if self.last_variant[product] == variant:
+            self.last_variant[product] = before
+        self.next_variant[variant] = -1
 
     def _reserve(self, arrays: Mapping[str, tuple[type, float]], size: int) -> None:
         for name, (_, fill) in arrays.items():

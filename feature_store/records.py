@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from feature_store.event_types import IMPRESSION, KINDS, kind_of
+from feature_store.history import time_order
 from feature_store.keys import key_of, keys_of
 
 RECORD = np.dtype([("item", "<i8"), ("time", "<u4"), ("kind", "<u2"), ("value", "<f2")])
@@ -35,7 +36,7 @@ class UserState:
 
 
 def pack(item_id: str, event: str, seconds: float, value: float | None) -> bytes:
-    value = math.nan if value is None else max(-_LARGEST_VALUE, min(value, _LARGEST_VALUE))
+    value = math.nan if value is None else min(max(value, -_LARGEST_VALUE), _LARGEST_VALUE)
     time = max(0, min(int(seconds), _LAST_SECOND))
     return _PACKED.pack(key_of(item_id), time, kind_of(event), value)
 
@@ -73,11 +74,12 @@ def with_sane_times(events: pl.LazyFrame) -> pl.LazyFrame:
 
 def compact(packed: bytes) -> bytes:
     """Keeps the latest events and impressions, and one record for each older item and type."""
-    records = np.frombuffer(packed, RECORD)
-    records = records[np.lexsort((records["kind"], records["item"], records["time"]))]
+    records = np.frombuffer(packed, RECORD)[time_order(np.frombuffer(packed, np.int64))]
     shown = records["kind"] == IMPRESSION
     taken = records[~shown]
-    older = taken[:-WINDOW][::-1]
+    older = taken[:-WINDOW]
+    # Of two ratings in one second the lower is kept, since that one decides what is left out.
+    older = older[np.lexsort((-older["value"], older["time"]))][::-1]
     _, latest = np.unique(older[["item", "kind"]], return_index=True)
     kept = older[np.sort(latest)[:KEPT_OLDER]][::-1], taken[-WINDOW:]
     both = np.concatenate([*kept, records[shown][-KEPT_IMPRESSIONS:]])
