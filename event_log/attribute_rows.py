@@ -9,12 +9,13 @@ import orjson
 import polars as pl
 
 from event_log.bad_rows import REJECTED_COLUMNS, Faults
+from event_log.columns import NAMES
 from event_log.mapped_files import MappedFile
 from event_log.readers.table import RECORD
 from event_log.schema import ISO_TIME
 from event_log.values import attributes
 from event_log.values.attributes import Kind
-from event_log.values.cells import as_text, parse_flags, parse_ids
+from event_log.values.cells import as_text, parse_flags
 from shortlist.errors import ShortlistError
 from shortlist.writes import MAX_ATTRIBUTES, MAX_OBJECT_BYTES
 
@@ -68,7 +69,7 @@ class AttributeRows:
             yield row
 
     def _read_ids(self, column: str) -> pl.Series:
-        ids = self.faults.check(column, parse_ids(self._rows[column]))
+        ids = self.faults.check_ids(column)
         blank = ids.is_null() | (ids.str.strip_chars() == "")
         self.faults.add(blank, f"{column.strip()} is empty")
         if not self._file.table.typed and len(filled := (~blank).arg_true()):
@@ -86,7 +87,8 @@ class AttributeRows:
             if not file.table.typed and name not in self._known:
                 name = spellings.get(attributes.name_of(name), attributes.name_of(name))
             is_unnamed = column.startswith(("(column ", "Unnamed: ")) or not name
-            is_barred = column not in fields and (name == id_field or name in file.options.columns)
+            # A field's name, on a column that --column passed over.
+            is_barred = column not in fields and name in NAMES[file.report.kind]
             if is_unnamed or is_barred or column in REJECTED_COLUMNS:
                 file.report.ignored.append(column)
             elif name in columns:
@@ -115,7 +117,7 @@ class AttributeRows:
         cells, kind = self._rows[column], self._kinds[name]
         alike = [self._columns[other] for other, its in self._kinds.items() if its == kind]
         if name == "group_id" and name in self._file.mapping:
-            return iter(self.faults.check(column, parse_ids(cells)))
+            return iter(self.faults.check_ids(column))
         if kind == "flag":
             return iter(self.faults.check(column, parse_flags(cells)))
         if kind == "time":
@@ -126,15 +128,17 @@ class AttributeRows:
             numbers = self.faults.check(column, parsed)
             return (int(n) if n is not None and n.is_integer() else n for n in numbers)
         if kind is None:
-            return (value for (value,) in _in_utc(cells).to_frame().iter_rows())
+            return (value for (value,) in _fit_for_json(cells).to_frame().iter_rows())
         text = as_text(cells.str.normalize("NFC").str.replace_all("\xa0", " ").str.strip_chars())
         read = attributes.list_reader(text) if kind == "list" else str
         return (None if cell is None else read(cell) for cell in text)
 
 
-def _in_utc(cells: pl.Series) -> pl.Series:
+def _fit_for_json(cells: pl.Series) -> pl.Series:
     if cells.dtype == pl.Float32:  # Or 19.99 would become 19.989999771118164.
         return cells.cast(pl.String).cast(pl.Float64)
+    if cells.dtype in (pl.Int128, pl.UInt128):
+        return cells.cast(pl.String)
     if cells.dtype in (pl.Date, pl.Datetime):
         return cells.cast(pl.Datetime("us", "UTC")).dt.to_string(ISO_TIME)
     return cells

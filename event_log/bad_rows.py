@@ -3,12 +3,13 @@
 import shutil
 from pathlib import Path, PurePath
 
+import orjson
 import polars as pl
 
 from event_log.options import ImportOptions
 from event_log.readers.table import FAULT, PLACE, RECORD, Table
 from event_log.report import BadRow, ImportReport
-from event_log.values.cells import Parsed, as_text
+from event_log.values.cells import Parsed, as_text, parse_ids
 from event_log.values.formulas import guarded
 from shortlist.errors import ShortlistError
 
@@ -37,6 +38,16 @@ class Faults:
             cell = as_text(self._batch[column]).str.slice(0, 60)
             self.add(parsed.bad, f"{column.strip()} '" + cell + f"' is not {parsed.expected}")
         return parsed.values
+
+    def check_ids(self, column: str) -> pl.Series:
+        cells = self._batch[column]
+        is_nested = cells.is_not_null() & cells.dtype.is_nested()
+        if RECORD in self._batch.columns:  # JSON's cells are all text by now.
+            rows = cells.str.contains(r"^[\[{]").arg_true()
+            values = [orjson.loads(record)[column] for record in self._batch[RECORD][rows]]
+            is_nested.scatter(rows, [not isinstance(value, str) for value in values])
+        self.add(is_nested, f"{column} is a list or an object; give each id its own row")
+        return self.check(column, parse_ids(cells))
 
 
 class BadRows:

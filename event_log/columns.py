@@ -94,10 +94,11 @@ def map_columns(table: Table, kind: str, chosen: Mapping[str, str]) -> dict[str,
                 mapping[field] = column
             case [first, *others]:
                 names = " and ".join(repr(name.strip()) for name in [first, *others])
-                raise ShortlistError(
-                    f"{table.name}: {names} could each be the {field}. "
-                    f"Choose one, as in --column {_shell_word(f'{field}={first}')}."
-                )
+                mend = f"Choose one, as in --column {_shell_word(f'{field}={first}')}"
+                if field == "timestamp":
+                    both = _shell_word(f"{field}={first}+{others[0]}")
+                    mend += f", or join a date and a time of day with --column {both}"
+                raise ShortlistError(f"{table.name}: {names} could each be the {field}. {mend}.")
     if missing := [group[0] for group in REQUIRED[kind] if not mapping.keys() & group]:
         raise _missing_columns(table, kind, missing, chosen)
     return mapping
@@ -108,7 +109,7 @@ def _missing_columns(
 ) -> ShortlistError:
     shown = ", ".join(name.strip()[:40] for name in table.columns[:20])
     if not count_known(kind, chosen, table.columns) and any(
-        re.fullmatch(r"[\d\W]+", name) for name in table.columns
+        re.fullmatch(r"\d[\d\WTZ]*", name) for name in table.columns
     ):
         example = ["user_id", "item_id", "rating", "timestamp"] if kind == "events" else [*missing]
         example += [f"column{number + 1}" for number in range(len(example), len(table.columns))]
@@ -126,4 +127,4 @@ def _missing_columns(
 
 
 def _shell_word(text: str) -> str:
-    return text if re.fullmatch(r"[\w=.-]+", text) else f'"{text}"'
+    return text if re.fullmatch(r"[\w=.+-]+", text) else f'"{text}"'

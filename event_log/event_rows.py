@@ -7,7 +7,7 @@ from event_log.bad_rows import Faults
 from event_log.event_names import EventNames
 from event_log.mapped_files import MappedFile
 from event_log.schema import EXPORTED
-from event_log.values.cells import Parsed, as_text, parse_ids, parse_text
+from event_log.values.cells import Parsed, as_text, parse_text
 from event_log.values.formulas import unguarded
 from shortlist.writes import MAX_OBJECT_BYTES
 
@@ -63,7 +63,7 @@ class EventRows:
     def _ids(self, batch: pl.DataFrame, field: str, faults: Faults) -> pl.Series:
         if not (column := self._mapping.get(field)):
             return pl.repeat(None, batch.height, dtype=pl.String, eager=True)
-        ids = faults.check(column, parse_ids(batch[column]))
+        ids = faults.check_ids(column)
         if self.is_export:
             return ids
         missing = ids.str.strip_chars() == ""

@@ -1,7 +1,7 @@
 """The files of one kind, each with its columns mapped to fields."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -65,10 +65,31 @@ def open_files(given: Given, kind: str, options: ImportOptions, scratch: Path) -
         for table in read_tables(path, reading, scratch):
             if not table.columns:
                 raise ShortlistError(f"{table.name} is empty: export it again.")
+            table = _with_date_and_time_joined(table, options.columns.get("timestamp", ""))
             mapping = map_columns(table, kind, options.columns)
             report = FileReport(name=table.name, kind=kind, columns=mapping, notes=table.notes)
             files.append(MappedFile(table, mapping, options, report, siblings=files))
     return files
+
+
+def _with_date_and_time_joined(table: Table, name: str) -> Table:
+    """Adds the column `Date+Time`, if that was chosen and the table has both parts."""
+    date, _, time = name.partition("+")
+    day, clock = chosen_column(table, date), chosen_column(table, time)
+    if not (date and time and day and clock) or name in table.columns:
+        return table
+    # A workbook gives each a whole date and time.
+    joined = pl.concat_str(
+        pl.col(day).cast(pl.String).str.replace(r" 00:00:00(\.0+)?$", ""),
+        pl.col(clock).cast(pl.String).str.replace(r"^\d{4}-\d\d-\d\d ", ""),
+        separator=" ",
+        ignore_nulls=True,
+    ).alias(name)
+    return replace(
+        table,
+        columns=[name, *(column for column in table.columns if column not in (day, clock))],
+        batches=lambda: (batch.with_columns(joined) for batch in table.batches()),
+    )
 
 
 def check_chosen_columns(files: Sequence[MappedFile], options: ImportOptions) -> None:

@@ -42,7 +42,7 @@ def _lines(report: ImportReport) -> Iterator[str]:
 
 
 def _file_lines(file: FileReport) -> Iterator[str]:
-    yield f"{file.name}: {file.rows:,} rows of {file.kind}"
+    yield f"{file.name}: {_some(file.rows, 'row')} of {file.kind}"
     width = max(map(len, file.columns))
     for field, column in file.columns.items():
         if field != column:
@@ -63,7 +63,7 @@ def _changes(counts: ChangeCounts) -> str:
 def _event_lines(counts: EventCounts) -> Iterator[str]:
     yield (
         f"Events: {counts.read:,} ({counts.new:,} new, {counts.duplicates:,} duplicates), "
-        f"by {counts.users:,} users on {counts.items:,} items"
+        f"by {_some(counts.users, 'user')} on {_some(counts.items, 'item')}"
     )
     if counts.first and counts.last:
         yield f"  from {counts.first:%Y-%m-%d %H:%M} to {counts.last:%Y-%m-%d %H:%M} UTC"
@@ -71,6 +71,10 @@ def _event_lines(counts: EventCounts) -> Iterator[str]:
         yield "  " + ", ".join(f"{count:,} {name}" for name, count in types[:12])
     if counts.guest_lines:
         yield (
-            f"  {counts.guest_lines:,} lines have no user, and are kept as "
-            f"{counts.guest_orders:,} anonymous baskets"
+            f"  {_some(counts.guest_lines, 'line')} with no user, kept as "
+            f"{_some(counts.guest_orders, 'anonymous basket')}"
         )
+
+
+def _some(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

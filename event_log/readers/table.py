@@ -79,7 +79,8 @@ def _distinct(names: list[str]) -> list[str]:
     distinct: list[str] = []
     for number, name in enumerate(names, 1):
         name = name or f"(column {number})"
-        while name in distinct:
+        # Polars would take * and ^...$ for patterns.
+        while name in distinct or name == "*" or (name[0], name[-1]) == ("^", "$"):
             name += " "
         distinct.append(name)
     return distinct
@@ -96,7 +97,7 @@ def name_cells(grid: pl.DataFrame, names: list[str], extra_is_fault: bool) -> pl
         named.append(pl.when(has_extra).then(pl.lit(cause)).alias(FAULT))
     batch = grid.select(*named, PLACE)
     if len(names) > 1 and (batch[names[0]] == names[0]).any():
-        batch = batch.remove(pl.all_horizontal(pl.col(name) == name for name in names[:2]))
+        batch = batch.remove(pl.all_horizontal(pl.col(name) == name for name in names))
     return batch
 
 

@@ -38,9 +38,9 @@ def test_import_prints_the_mapping_the_counts_and_how_to_undo(command):
         "user_id <- CustomerID",
         "ignored: Country",
         "type purchase",
-        "Events: 3 (3 new, 0 duplicates), by 1 users on 3 items",
+        "Events: 3 (3 new, 0 duplicates), by 1 user on 3 items",
         "from 2026-03-01 10:00 to 2026-03-02 10:00 UTC",
-        "1 anonymous baskets",
+        "1 anonymous basket",
         "shortlist imports undo import-1",
     ):
         assert part in printed

@@ -1,5 +1,6 @@
 import gzip
 import io
+from datetime import date, time
 
 import polars as pl
 import pytest
@@ -175,3 +176,26 @@ def test_a_feeds_entities_are_never_expanded(shop):
     feed = FEED.format(f'<!DOCTYPE rss [<!ENTITY x SYSTEM "{secret.as_uri()}">]>', "&x;")
     with pytest.raises(ShortlistError, match="entity &x; is not expanded"):
         shop.load(items=feed)
+
+
+def test_a_date_and_a_time_of_day_can_be_joined(shop):
+    row = ["u", "a", date(2026, 3, 14), time(18, 4)]
+    names = ["user", "item", "Date", "Time"]
+    for content in (f"{','.join(names)}\nu,a,14/03/2026,18:04\n", workbook(Till=[names, row])):
+        with pytest.raises(ShortlistError, match=r"--column timestamp=Date\+Time"):
+            shop.load(content)
+        shop.load(content, columns={"timestamp": "Date+Time"})
+        assert shop.events("timestamp") == [utc("2026-03-14 18:04")]
+
+
+def test_a_list_is_no_id(shop):
+    rows = pl.DataFrame({"user_id": ["[u]"], "item_id": [["a", "b"]], "timestamp": [1772323200]})
+    for content in (rows, rows.write_ndjson()):
+        with pytest.raises(ShortlistError, match="1: item_id is a list"):
+            shop.load(content)
+
+
+def test_names_and_rows_that_resemble_something_else_are_kept(shop):
+    shop.load("user,item,time\nuser,item,2026-03-01\n", items="id,*,^a$\nitem,1,2\n")
+    assert shop.events("user_id") == ["user"]
+    assert shop.attributes() == {"item": {"*": 1, "^a$": 2}}
