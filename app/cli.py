@@ -10,11 +10,15 @@ from shortlist.errors import ShortlistError
 
 # Command -> "module:name" in app/commands/. A name is a function, or a Typer of subcommands.
 COMMANDS = {
+    "demo": "demo:demo",
     "import": "import_files:import_files",
     "imports": "imports:imports",
     "export": "export:export",
     "doctor": "doctor:doctor",
     "train": "train:train",
+    "evaluate": "evaluate:evaluate",
+    "compare": "compare:compare",
+    "models": "models:models",
     "serve": "serve:serve",
     "batch": "batch:batch",
 }

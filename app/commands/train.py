@@ -1,17 +1,85 @@
 """`shortlist train`."""
 
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
 from app import terminal
+from app.commands.steps import Step, read_timeline, steps
+from shortlist.errors import ShortlistError
 
-
-def train() -> None:
-    """Fit sources and rankers on the log, and serve the new model."""
+if TYPE_CHECKING:
     from app.home import Home
-    from training.timeline import Timeline
-    from training.trainer import train_model
+    from training.release import Release
 
-    home = Home()
-    with home.lock("train"):
-        home.archive()
-        model = train_model(Timeline(home.log.view(), home.event_types), home.config.training)
-        home.registry.promote(home.registry.add(model, {}), automatic=True)
-    terminal.note(f"Trained model {model.version}.")
+_OUTCOMES = {
+    "promoted": "Promoted model {version}. `shortlist evaluate` shows its report.",
+    "held_back": "The gate held back model {version}, so what is served does not change. {why}",
+    "paused": "Model {version} passed the gate, but a rollback has paused promotion. Serve it with "
+    "`shortlist models promote {version}`, or end the pause with `shortlist models resume`.",
+}
+
+
+def train(
+    tune: Annotated[
+        float, typer.Option(min=0, metavar="MINUTES", help="Search for better settings first.")
+    ] = 0,
+    as_json: terminal.JsonFlag = False,
+) -> None:
+    """Fit sources and rankers, judge them, and serve the new model if it passes the gate."""
+    from app.home import Home
+
+    if not tune < float("inf"):
+        raise ShortlistError("--tune needs a number of minutes, such as 10.")
+    try:
+        with steps() as step:
+            done = run_training(Home(), step, tune)
+    except ShortlistError as error:
+        if error.code != "no_events":
+            raise
+        result = {"version": None, "outcome": "no_events", "message": str(error), "report": None}
+    else:
+        failed = (check for check in done.report["gate"] if check["passed"] is False)
+        why = " ".join(f"It failed on {check['name']}: {check['detail']}" for check in failed)
+        message = _OUTCOMES[done.outcome].format(version=done.version, why=why)
+        result = vars(done) | {"message": message}
+        if not as_json:
+            _print_summary(done)
+    if as_json:
+        terminal.print_json(result | {"promoted": result["outcome"] == "promoted"})
+    else:
+        print(result["message"])
+
+
+def run_training(home: "Home", step: Step, tune_minutes: float = 0) -> "Release":
+    """Waits for any other run on this home folder, and then learns from the log as it stands."""
+    from filelock import Timeout
+
+    config, lock = home.config, home.lock("train")
+    try:
+        held = lock.acquire(blocking=False)
+    except Timeout:
+        step("Waiting for another training run to end")
+        held = lock.acquire()
+    with held:
+        timeline = read_timeline(home, step)
+        home.sync()
+        from training.release import release
+        from training.trainer import Trainer
+
+        trainer = Trainer(timeline, config.training, step, tune_minutes)
+        return release(trainer, home.registry, config)
+
+
+def _print_summary(done: "Release") -> None:
+    from evaluation import tables
+
+    report = done.report
+    if report["sources"]:
+        terminal.print_table(*tables.sources(report))
+    if report["surfaces"]:
+        print(tables.basis(report))
+        terminal.print_table(*tables.overview(report))
+    terminal.print_table(*tables.gate(report))
+    for line in [*report["notes"], *(f"Warning, on {each}" for each in report["warnings"])]:
+        print(line)

@@ -1,0 +1,51 @@
+"""`shortlist compare`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from app import terminal
+from app.commands.steps import read_timeline, steps
+
+
+def compare(
+    sources: Annotated[
+        str, typer.Option(metavar="A,B", help="Sources, `fusion` or `ranker`; or `all`.")
+    ] = "all",
+    as_json: terminal.JsonFlag = False,
+) -> None:
+    """Rank each source by itself, their fusion and the ranker, beside popularity."""
+    from app.home import Home
+    from training import comparing
+    from training.trainer import Trainer
+
+    names, home = comparing.contenders_named(sources), Home()
+    with steps() as step:
+        trainer = Trainer(read_timeline(home, step), home.config.training, step)
+        rows = comparing.compare(trainer, names, home.config)
+    listed = {row["name"] for row in rows}
+    if left_out := [name for name in names if name not in listed]:
+        terminal.note(f"Left out, as they have no use on this data: {', '.join(left_out)}.")
+    if as_json:
+        terminal.print_json(rows)
+        return
+    for surface in comparing.SURFACES:
+        if entered := [row for row in rows if surface in row["surfaces"]]:
+            _print_board(surface, [row | row["surfaces"][surface] for row in entered])
+
+
+def _print_board(surface: str, rows: list[dict[str, Any]]) -> None:
+    forms = {
+        surface: "{name}",
+        "NDCG@10": "{ndcg:.4f} ({ndcg_low:.4f}–{ndcg_high:.4f})",
+        "Recall": "{recall:.4f}",
+        "Coverage": "{coverage:.1%}",
+        "Fit, s": "{fit_seconds:.1f}",
+    }
+    rows = sorted(rows, key=lambda row: -row["ndcg"])
+    columns, cells = list(forms), [[form.format(**row) for form in forms.values()] for row in rows]
+    if surface == "home" and any(row["rmse"] is not None for row in rows):
+        columns.append("RMSE")
+        for line, row in zip(cells, rows, strict=True):
+            line.append("" if row["rmse"] is None else f"{row['rmse']:.3f}")
+    terminal.print_table(columns, cells)

@@ -1,0 +1,99 @@
+"""`shortlist demo`."""
+
+import json
+import os
+import shlex
+import signal
+import socket
+import sys
+import tempfile
+import threading
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from app.commands.steps import Step, steps
+from app.commands.train import run_training
+from shortlist.errors import ShortlistError
+
+if TYPE_CHECKING:
+    from app.home import Home
+
+HOST, USUAL_PORT = "127.0.0.1", 8000
+USERS, PRODUCTS = 300, 200
+
+
+def demo(
+    port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="By default 8000, or any if that is taken.")
+    ] = None,
+) -> None:
+    """Make a simulated shop, train on it and serve it. Your own data is left alone."""
+    from app.home import Home
+    from app.supervisor import supervise
+
+    port = _free_port(port)
+    # The key gets printed, so it must not be one that guards real data.
+    for name in ("SHORTLIST_API_KEY", "SHORTLIST_METRICS_KEY"):
+        os.environ.pop(name, None)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # So that the folder is removed.
+    with tempfile.TemporaryDirectory(prefix="shortlist-demo-") as folder:
+        home = Home(Path(folder), redis_url="")
+        with steps() as step:
+            user_id, summary = _open_shop(home, step)
+        message = f"{summary}\n\n{_invitation(home, port, user_id)}"
+        threading.Thread(target=_print_when_ready, args=(port, message), daemon=True).start()
+        supervise(home, HOST, port, workers=1)
+
+
+def _free_port(wanted: int | None) -> int:
+    """Checked first, so that nobody waits for the training only to be refused."""
+    for port in [wanted] if wanted else [USUAL_PORT, 0]:
+        with suppress(OSError), socket.create_server((HOST, port)) as probe:
+            return probe.getsockname()[1]
+    raise ShortlistError(f"Cannot listen on {HOST}:{wanted}. Choose another --port.")
+
+
+def _open_shop(home: "Home", step: Step) -> tuple[str, str]:
+    """Returns a regular customer's id, and a line about the shop and its model."""
+    step("Making a simulated shop")
+    from evaluation import tables
+    from evaluation.shop import simulate_shop
+    from event_log.importing import import_files
+
+    shop = simulate_shop(USERS, PRODUCTS)
+    import_files(home.log, *shop.write(home.folder / "files"))
+    step("Training; the first run on a machine also compiles its kernels")
+    report = run_training(home, step).report
+    summary = (
+        f"Trained on {len(shop.events):,} events of a simulated shop. On held-out visits its home "
+        f"lists score {tables.lift(report['surfaces']['home'])} popularity's NDCG@10."
+    )
+    return shop.events.filter(event="purchase")["user_id"][-1], summary
+
+
+def _invitation(home: "Home", port: int, user_id: str) -> str:
+    url = f"http://{HOST}:{port}"
+    body = json.dumps({"user_id": user_id, "limit": 5, "fields": ["title", "price"]})
+    headers = "-H", f"Authorization: Bearer {home.api_key}", "-H", "Content-Type: application/json"
+    curl = shlex.join(["curl", "-s", f"{url}/v1/recommend", *headers, "-d", body])
+    return (
+        f"Ask for a list, in another terminal:\n\n  {curl}\n\n"
+        f"Every route is described at {url}/docs\n"
+        f"The shop is in {home.folder}. Ctrl-C stops the demo and removes it."
+    )
+
+
+def _print_when_ready(port: int, message: str) -> None:
+    from http.client import HTTPConnection, HTTPException
+
+    while True:
+        with suppress(OSError, HTTPException), closing(HTTPConnection(HOST, port)) as connection:
+            connection.request("GET", "/readyz")
+            if connection.getresponse().status == 200:
+                break
+        time.sleep(0.1)
+    print(f"\n{message}", flush=True)

@@ -1,0 +1,66 @@
+"""`shortlist evaluate`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from app import terminal
+from app.commands.steps import read_timeline, steps
+
+
+def evaluate(
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write a page with plots.")
+    ] = None,
+    surface: Annotated[
+        str, typer.Option(metavar="NAME", help="The one to print in full.")
+    ] = "home",
+    as_json: terminal.JsonFlag = False,
+) -> None:
+    """Report on the current model beside popularity, on events that it never trained on."""
+    from app.home import Home
+    from evaluation.page import render_page
+    from pipeline.settings import INTENTS
+    from rerank.spelling import unknown
+    from training.evaluating import evaluate_current
+
+    if surface not in INTENTS:
+        raise unknown("surface", surface, INTENTS)
+    home = Home()
+    with steps() as step:
+        timeline = read_timeline(home, step)
+        step("Judging the model")
+        report = evaluate_current(timeline, home.registry, home.config)
+    if html:
+        html.write_text(render_page(report), encoding="utf-8")
+        terminal.note(f"Wrote {html}.")
+    if as_json:
+        terminal.print_json(report)
+    else:
+        _print_report(report, surface)
+
+
+def _print_report(report: dict[str, Any], name: str) -> None:
+    from evaluation import tables
+
+    if report["surfaces"]:
+        print(f"Model {report['version']}. {tables.basis(report)}")
+        terminal.print_table(*tables.overview(report))
+    else:
+        print(f"Model {report['version']}: too few events to judge it on. Import more, and train.")
+    if surface := report["surfaces"].get(name):
+        print(f"{name}: {surface['questions']:,} lists for {surface['users']:,} users.", end=" ")
+        print(f"Intervals are 95%. {surface['echo_share']:.0%} of the right answers are echoes.")
+        for table in (tables.accuracy, tables.beyond_accuracy, tables.slices):
+            terminal.print_table(*table(surface))
+        recalls = ([source, f"{recall:.1%}"] for source, recall in tables.recalls(surface).items())
+        terminal.print_table(["Source", "Recall"], recalls)
+        features = [
+            [each["name"], f"{each['share']:.1%}", f"{each['trend']:+.2f}"]
+            for each in tables.leading_features(surface)
+        ]
+        if features:
+            terminal.print_table(["Feature", "Share of SHAP", "Trend"], features)
+    for warning in report["warnings"]:
+        print(f"Warning, on {warning}")

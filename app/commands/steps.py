@@ -1,0 +1,30 @@
+"""Progress for commands that work in a few long steps, and the log as they read it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from app import terminal
+
+if TYPE_CHECKING:
+    from app.home import Home
+    from training.timeline import Timeline
+
+Step = Callable[[str], None]
+
+
+@contextmanager
+def steps() -> Iterator[Step]:
+    """A bar on a terminal; elsewhere a line for each step, so that a job's log shows them."""
+    with terminal.progress() as bars:
+        task = bars.add_task("Starting", total=None)
+        yield terminal.note if bars.disable else lambda step: bars.update(task, description=step)
+
+
+def read_timeline(home: "Home", step: Step) -> "Timeline":
+    """The whole log, with the events that came over HTTP."""
+    step("Reading the log")
+    from training.timeline import Timeline
+
+    home.archive()
+    return Timeline(home.log.view(), home.event_types)

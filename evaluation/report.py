@@ -1,0 +1,105 @@
+"""Trials summed up as plain data, to store with a model or to show."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from evaluation import metrics
+from evaluation.attribution import attribute
+from evaluation.bench import POPULARITY, RANKER
+from evaluation.trials import SLICES, Trials
+from feature_store.arrays import grown
+from feature_store.counters import EVENTS
+from pipeline.scorer import Scorer
+
+Report = dict[str, Any]
+
+_CONTENDERS = {"model": RANKER, "popularity": POPULARITY}
+NOTABLE_ECHO_SHARE = 0.3
+CURVE_POINTS = 40
+
+
+def summarise(surfaces: Mapping[str, Trials], scorer: Scorer) -> Report:
+    """`scorer` made the lists, and its mirror has not been renumbered since."""
+    judged = {name: _surface(name, each, scorer) for name, each in surfaces.items() if each.each}
+    warnings = [
+        f"{name}: {warning}"
+        for name, trials in surfaces.items()
+        for warning in _warnings(trials, judged.get(name))
+    ]
+    return {"k": metrics.K, "surfaces": judged, "warnings": warnings}
+
+
+def _surface(name: str, trials: Trials, scorer: Scorer) -> Report:
+    count = scorer.mirror.catalogue.product_count
+    offered = grown(trials.offered, count, False)[:count]
+    events = grown(scorer.items.counters.tallies[:, EVENTS], count, 0)[:count]
+    answers, popular = [trial.answers for trial in trials.each], trials.lists(POPULARITY)
+    report: Report = {
+        "questions": len(answers),
+        "users": len({trial.user for trial in trials.each}),
+        "tiers": dict(trials.tiers),
+    }
+    scores = {label: trials.scores(contender) for label, contender in _CONTENDERS.items()}
+    for label, contender in _CONTENDERS.items():
+        lists, own = trials.lists(contender), scores[label]
+        report[label] = {
+            **{figure: own.estimate(figure).interval() for figure in own.figures},
+            **metrics.beyond_accuracy(lists, answers, popular, offered, events, scorer.vectors),
+            "exposure_curve": _exposure_curve(metrics.exposure(lists, count)),
+        }
+    lead = scores["model"].lead_over(scores["popularity"])
+    report["ndcg_lead"] = lead and lead.interval(lowest=-1)
+    report["slices"] = {part: _slice(trials, part) for part in SLICES if part != "all"}
+    report["echo_share"] = float(np.concatenate([trial.is_echo for trial in trials.each]).mean())
+    report["retrieval"] = {
+        "candidates": float(np.mean(trials.candidate_counts or [0])),
+        "joint_recall": float(np.mean(trials.joint_recalls or [0])),
+        "source_recall": {
+            source: float(np.mean(recalls)) for source, recalls in trials.source_recalls.items()
+        },
+    }
+    report["features"] = []
+    if scorer.model and any(features.size for features in trials.features):
+        ranker, directions = scorer.model.rankers[name], scorer.featurisers[name].directions
+        report["features"] = attribute(ranker, directions, np.hstack(trials.features))
+    return report
+
+
+def _slice(trials: Trials, part: str) -> Report:
+    scores = {label: trials.scores(contender, part) for label, contender in _CONTENDERS.items()}
+    count = len(scores["model"].users)
+    ndcg = {label: own.estimate().interval() if count else None for label, own in scores.items()}
+    return {"questions": count, **ndcg}
+
+
+def _exposure_curve(shown: np.ndarray) -> list[list[float]]:
+    """Points (n, the share of all places that go to the n most listed items)."""
+    shares = np.cumsum(np.sort(shown[shown > 0])[::-1]) / max(shown.sum(), 1)
+    if not len(shares):
+        return []
+    tops = np.unique(np.geomspace(1, len(shares), CURVE_POINTS).round().astype(int))
+    return [[int(top), round(float(shares[top - 1]), 4)] for top in tops]
+
+
+def _warnings(trials: Trials, report: Report | None) -> Iterator[str]:
+    if trials.refusal:
+        yield f"not judged, as its requests are refused. {trials.refusal}"
+    for reason, count in trials.failures.items():
+        yield f"{count:,} lists fell to a lower tier ({reason})."
+    for source, count in trials.failed_sources.items():
+        yield f"the source {source} failed on {count:,} lists."
+    if report is None:
+        return
+    if report["ndcg_lead"]["high"] < 0:
+        yield "popularity predicts what users take better than the model does."
+    if report["echo_share"] > NOTABLE_ECHO_SHARE:
+        yield (
+            f"{report['echo_share']:.0%} of the right answers are purchases of what the user had "
+            "just viewed or put in the cart. Go by the figure without echoes."
+        )
+    for feature in report["features"]:
+        if feature["inverted"]:
+            effect = "raises" if feature["trend"] > 0 else "lowers"
+            yield f"a higher {feature['name']} {effect} the score. Check the data behind it."

@@ -1,0 +1,125 @@
+"""A report's figures as tables of text, which the terminal and the page both show."""
+
+from typing import Any, NamedTuple
+
+Report = dict[str, Any]
+
+ACCURACY = {
+    "ndcg": "NDCG",
+    "recall": "Recall",
+    "precision": "Precision",
+    "map": "MAP",
+    "mrr": "MRR",
+    "hit_rate": "Hit rate",
+}
+# Each figure's label and format.
+BEYOND_ACCURACY = {
+    "coverage": ("Coverage", ".1%"),
+    "intra_list_diversity": ("Intra-list diversity", ".3f"),
+    "novelty": ("Novelty, bits", ".2f"),
+    "serendipity": ("Serendipity", ".4f"),
+    "gini": ("Gini", ".3f"),
+    "mean_popularity": ("Mean popularity, events", ",.0f"),
+    "popular_overlap": ("Overlap with popularity", ".1%"),
+}
+SIDES = ("model", "popularity")
+SHOWN_FEATURES = 12
+
+
+class Table(NamedTuple):
+    columns: list[str]
+    rows: list[list[str]]
+
+
+def with_interval(figure: dict[str, float] | None) -> str:
+    return "{mean:.4f} ({low:.4f}–{high:.4f})".format(**figure) if figure else "–"
+
+
+def lift(part: Report) -> str:
+    """The model's NDCG over popularity's, for a surface."""
+    model, popularity = (part[side]["ndcg"]["mean"] for side in SIDES)
+    return f"{model / popularity:.2f}x" if popularity else "–"
+
+
+def basis(report: Report) -> str:
+    span = "{events:,} events from {cut} to {until}".format(**report)
+    if report.get("basis") == "since_training":
+        return f"Judged on the {span}, which came after its training."
+    return f"Judged before its final refit, on the {span}, which it had not seen."
+
+
+def overview(report: Report) -> Table:
+    rows = [
+        [
+            name,
+            max(surface["tiers"], key=surface["tiers"].get),
+            with_interval(surface["model"]["ndcg"]),
+            f"{surface['popularity']['ndcg']['mean']:.4f}",
+            lift(surface),
+            f"{surface['questions']:,}",
+        ]
+        for name, surface in report["surfaces"].items()
+    ]
+    return Table(["Surface", "Tier", f"NDCG@{report['k']}", "Popularity", "Lift", "Lists"], rows)
+
+
+def accuracy(surface: Report) -> Table:
+    rows = [
+        [label, *(with_interval(surface[side][name]) for side in SIDES)]
+        for name, label in ACCURACY.items()
+    ]
+    return Table(["Accuracy", "Model", "Popularity"], rows)
+
+
+def beyond_accuracy(surface: Report) -> Table:
+    rows = []
+    for name, (label, form) in BEYOND_ACCURACY.items():
+        figures = (surface[side].get(name) for side in SIDES)
+        rows.append([label, *("–" if each is None else format(each, form) for each in figures)])
+    return Table(["Beyond accuracy", "Model", "Popularity"], rows)
+
+
+def slices(surface: Report) -> Table:
+    rows = [
+        [label_of(name), *(with_interval(part[side]) for side in SIDES), f"{part['questions']:,}"]
+        for name, part in surface["slices"].items()
+    ]
+    return Table(["NDCG for", "Model", "Popularity", "Lists"], rows)
+
+
+def recalls(surface: Report) -> dict[str, float]:
+    """All the candidates' recall, then each source's, the best first."""
+    retrieval = surface["retrieval"]
+    by_source = sorted(retrieval["source_recall"].items(), key=lambda each: -each[1])
+    return {f"all {retrieval['candidates']:.0f} candidates": retrieval["joint_recall"]} | dict(
+        by_source
+    )
+
+
+def leading_features(surface: Report) -> list[Report]:
+    """The largest, and any that is inverted."""
+    features = enumerate(surface["features"])
+    return [each for place, each in features if place < SHOWN_FEATURES or each["inverted"]]
+
+
+def gate(report: Report) -> Table:
+    results = {True: "passed", False: "FAILED", None: "skipped"}
+    rows = [[check["name"], results[check["passed"]], check["detail"]] for check in report["gate"]]
+    return Table(["Gate", "Result", "Why"], rows)
+
+
+def sources(report: Report) -> Table:
+    """A source's surfaces share a row when their verdict and its reason are the same."""
+    surfaces: dict[tuple[str, bool, str], list[str]] = {}
+    for verdict in report["sources"]:
+        key = verdict["source"], not verdict["kept"], verdict["reason"]
+        surfaces.setdefault(key, []).append(verdict["intent"])
+    rows = [
+        [source, f"{'dropped' if dropped else 'kept'} on {', '.join(names)}", reason]
+        for (source, dropped, reason), names in sorted(surfaces.items(), key=lambda e: e[0][:2])
+    ]
+    return Table(["Source", "Verdict", "Why"], rows)
+
+
+def label_of(name: str) -> str:
+    return name.replace("_", " ").capitalize()

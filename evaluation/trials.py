@@ -1,0 +1,87 @@
+"""What happened when one surface's questions were put to the contenders."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from evaluation import metrics
+from evaluation.uncertainty import Estimate
+
+
+@dataclass
+class Trial:
+    number: int
+    """The question's, by which two models' trials are paired."""
+    user: int
+    has_history: bool
+    answers: np.ndarray
+    """The distinct rows that the user took and that the surface could have shown."""
+    is_cold: np.ndarray
+    """For each answer, whether the model had seen no event on it."""
+    is_echo: np.ndarray
+    """For each answer, whether it was bought within a day of being viewed or put in the cart."""
+    lists: dict[str, np.ndarray]
+
+
+# A slice of the trials: the answers that count in each.
+Slice = Callable[[Trial], np.ndarray]
+SLICES: dict[str, Slice] = {
+    "all": lambda trial: trial.answers,
+    "warm_users": lambda trial: trial.answers[: None if trial.has_history else 0],
+    "cold_users": lambda trial: trial.answers[: 0 if trial.has_history else None],
+    "warm_items": lambda trial: trial.answers[~trial.is_cold],
+    "cold_items": lambda trial: trial.answers[trial.is_cold],
+    "without_echoes": lambda trial: trial.answers[~trial.is_echo],
+}
+
+
+@dataclass
+class Scores:
+    """One contender's accuracy, question by question."""
+
+    numbers: np.ndarray
+    users: np.ndarray
+    figures: dict[str, np.ndarray]
+
+    def estimate(self, figure: str = "ndcg") -> Estimate:
+        return Estimate.of(self.figures[figure], self.users)
+
+    def lead_over(self, rival: "Scores") -> Estimate | None:
+        """The paired difference in NDCG, on the questions that both have."""
+        _, own, other = np.intersect1d(self.numbers, rival.numbers, return_indices=True)
+        differences = self.figures["ndcg"][own] - rival.figures["ndcg"][other]
+        return Estimate.of(differences, self.users[own]) if len(own) else None
+
+
+@dataclass
+class Trials:
+    """The fields after `offered` describe the model's own lists."""
+
+    each: list[Trial] = field(default_factory=list)
+    offered: np.ndarray = field(default_factory=lambda: np.empty(0, np.bool_))
+    """The products that were eligible for some question."""
+    tiers: Counter[str] = field(default_factory=Counter)
+    failures: Counter[str] = field(default_factory=Counter)
+    failed_sources: Counter[str] = field(default_factory=Counter)
+    source_recalls: dict[str, list[float]] = field(default_factory=dict)
+    joint_recalls: list[float] = field(default_factory=list)
+    candidate_counts: list[int] = field(default_factory=list)
+    features: list[np.ndarray] = field(default_factory=list)
+    """Some candidates' features, `[feature, candidate]`."""
+    refusal: str | None = None
+    """Why the surface would not serve its questions."""
+
+    def lists(self, contender: str) -> np.ndarray:
+        return metrics.padded([trial.lists[contender] for trial in self.each])
+
+    def scores(self, contender: str, part: str = "all") -> Scores:
+        """Over the trials that have an answer in this slice; there may be none."""
+        kept = [(trial, rows) for trial in self.each if len(rows := SLICES[part](trial))]
+        lists = metrics.padded([trial.lists[contender] for trial, _ in kept])
+        return Scores(
+            np.array([trial.number for trial, _ in kept], np.int64),
+            np.array([trial.user for trial, _ in kept], np.int64),
+            metrics.accuracy(lists, [rows for _, rows in kept]),
+        )

@@ -1,0 +1,144 @@
+"""A leaderboard: each source by itself, their fusion and the ranker, on one cut's questions."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from evaluation import metrics
+from evaluation.bench import FUSION, POPULARITY, RANKER, SOLO_CANDIDATES, Search
+from evaluation.trials import Trials
+from feature_store.event_types import RATING
+from pipeline.model import Model
+from pipeline.settings import PipelineSettings
+from rerank.spelling import unknown
+from retrieval.own import OwnSource
+from retrieval.sources.ials import Ials
+from retrieval.table import SOURCES
+from shortlist.errors import ShortlistError
+from training.fitting import fit_model
+from training.judging import QUESTIONS, Judge, questions_from
+from training.questions import Question
+from training.trainer import Trainer
+
+SURFACES = ("home", "reorder")
+_TOO_LITTLE = "There are too few events to compare on. Add some with `shortlist import`."
+
+
+def contenders_named(text: str) -> list[str]:
+    """From `all`, or names with commas between them. Popularity is always one."""
+    known = [POPULARITY, RANKER, FUSION, *SOURCES]
+    names = [name for part in text.split(",") if (name := part.strip().lower())]
+    for name in names:
+        if name not in ("all", *known):
+            raise unknown("source", name, known)
+    return known if "all" in names else list(dict.fromkeys([POPULARITY, *names]))
+
+
+def compare(
+    trainer: Trainer, names: Sequence[str], config: PipelineSettings
+) -> list[dict[str, Any]]:
+    """A row for each name that has a use on the data, the best first.
+
+    A row's own figures are those of `home`, or of `reorder` for a source that only gives the
+    user's own items back.
+    """
+    cut = trainer.judging_cut()
+    questions = questions_from(trainer.questions, cut, {name: QUESTIONS[name] for name in SURFACES})
+    if not questions:
+        raise ShortlistError(_TOO_LITTLE)
+    model, seconds = _fit(trainer, names, cut)
+    names = [name for name in names if name not in SOURCES or name in model.sources]
+    if "home" not in model.rankers and RANKER in names:
+        names.remove(RANKER)
+    own = {name for name in names if name in SOURCES and issubclass(SOURCES[name], OwnSource)}
+    entrants = {"home": [name for name in names if name not in own], "reorder": names}
+
+    trainer.progress("Judging")
+    judge = Judge(model, trainer.replay, cut, config)
+    ratings = _RatingErrors(judge, names)
+    heard = judge.hear(questions, entrants.__getitem__, ratings.watch)
+    rows: list[dict[str, Any]] = []
+    for name in names:
+        surfaces = {
+            surface: _figures(heard[surface], name)
+            for surface in SURFACES
+            if name in entrants[surface] and surface in heard and heard[surface].each
+        }
+        if surface := next(iter(surfaces), None):
+            facts = {"fit_seconds": round(seconds.get(name, 0), 3), "rmse": ratings.rmse(name)}
+            row = {"name": name, "surface": surface, **surfaces[surface], **facts}
+            rows.append(row | {"surfaces": surfaces})
+    if not rows:
+        raise ShortlistError(next((t.refusal for t in heard.values() if t.refusal), _TOO_LITTLE))
+    return sorted(rows, key=lambda row: (SURFACES.index(row["surface"]), -row["ndcg"]))
+
+
+def _fit(trainer: Trainer, names: Sequence[str], cut: float) -> tuple[Model, dict[str, float]]:
+    seconds: dict[str, float] = {}
+    served = None
+    if RANKER in names or FUSION in names:
+        started = time.perf_counter()
+        trainer.fit_rankers(cut)
+        ranked = time.perf_counter()
+        served = trainer.model_at(cut)
+        seconds = {RANKER: time.perf_counter() - started, FUSION: time.perf_counter() - ranked}
+    trainer.progress("Fitting each source")
+    trainer.replay.advance(cut)
+    # Diversity goes by iALS's vectors: without them, a figure would depend on who else is named.
+    plan = {name: SOLO_CANDIDATES for name in [Ials.name, *names] if name in SOURCES}
+    plans = dict.fromkeys(SURFACES, plan)
+    model = fit_model(trainer.replay, plans, trainer.recipe, trainer.settings.seed, seconds)
+    if served:
+        served.sources = model.sources | served.sources
+    return served or model, seconds
+
+
+def _figures(trials: Trials, name: str) -> dict[str, float]:
+    scores = trials.scores(name, "without_echoes" if _has_other_answers(trials) else "all")
+    ndcg = scores.estimate().interval()
+    shown = metrics.exposure(trials.lists(name), len(trials.offered)) > 0
+    return {
+        "ndcg": ndcg["mean"],
+        "ndcg_low": ndcg["low"],
+        "ndcg_high": ndcg["high"],
+        "recall": scores.estimate("recall").mean,
+        "hit_rate": scores.estimate("hit_rate").mean,
+        "coverage": float(shown.sum() / trials.offered.sum()),
+        "questions": len(scores.users),
+    }
+
+
+def _has_other_answers(trials: Trials) -> bool:
+    return any(not trial.is_echo.all() for trial in trials.each)
+
+
+class _RatingErrors:
+    """Of the sources that predict ratings. Popularity predicts the mean rating before the cut."""
+
+    def __init__(self, judge: Judge, names: Sequence[str]) -> None:
+        timeline = judge.replay.timeline
+        values = timeline.records["value"].astype(np.float32)
+        self._judge, self._ratings = judge, np.where(timeline.flags & RATING, values, np.nan)
+        sources = {name: judge.scorer.sources.get(name) for name in names}
+        self._predictors = {
+            name: predict
+            for name, source in sources.items()
+            if (predict := getattr(source, "predict_rating", None))
+        }
+        if not np.isnan(earlier := self._ratings[: judge.replay.position]).all():
+            mean = np.nanmean(earlier)
+            self._predictors[POPULARITY] = lambda query, rows: mean
+        self._errors: dict[str, list[float]] = {name: [] for name in self._predictors}
+
+    def watch(self, question: Question, search: Search) -> None:
+        rows, ratings = self._judge.rows_of(question.answers), self._ratings[question.answers]
+        rated = (rows >= 0) & ~np.isnan(ratings)
+        if question.intent == "home" and rated.any():
+            for name, predict in self._predictors.items():
+                self._errors[name] += (predict(search.query, rows[rated]) - ratings[rated]).tolist()
+
+    def rmse(self, name: str) -> float | None:
+        errors = self._errors.get(name)
+        return float(np.sqrt(np.mean(np.square(errors)))) if errors else None

@@ -1,0 +1,24 @@
+"""The current model's report, never from events that it trained on."""
+
+from evaluation.report import Report
+from pipeline.registry import Registry
+from pipeline.settings import PipelineSettings
+from shortlist.errors import ShortlistError
+from training.judging import Judge, is_enough_from, questions_from
+from training.questions import Questions
+from training.replay import Replay
+from training.timeline import Timeline
+
+
+def evaluate_current(timeline: Timeline, registry: Registry, config: PipelineSettings) -> Report:
+    """Judges it on the events since its training; with too few, gives the report of that run."""
+    if (version := registry.current_version()) is None:
+        raise ShortlistError("There is no model to evaluate; run `shortlist train`.")
+    model, stored = registry.load(version), registry.report(version)
+    cut = model.cut + 1
+    if is_enough_from(timeline, cut):
+        judge = Judge(model, Replay(timeline), cut, config)
+        report = judge.report(questions_from(Questions(timeline), cut))
+        if report["surfaces"] or report["warnings"]:
+            return {"version": version, "basis": "since_training", **stored, **report}
+    return {"version": version, "basis": "held_out", "surfaces": {}, "warnings": [], **stored}

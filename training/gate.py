@@ -1,0 +1,82 @@
+"""Whether a new model may be served. It is held back only on evidence."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from evaluation.bench import POPULARITY, RANKER
+from evaluation.trials import Scores, Trials
+from pipeline.model import Model
+from retrieval.index import RECALL_FLOOR
+from training.judging import FEWEST_USERS
+
+# The chance that one comparison holds back a model that is as good as its rival.
+FALSE_ALARM = 0.001
+# The others are not there to predict the next event alone: `similar` trades that for likeness.
+MUST_MATCH_POPULARITY = ("home", "reorder")
+_FAIR = "without_echoes"
+
+
+@dataclass
+class Check:
+    name: str
+    passed: bool | None
+    """None if it was not made."""
+    detail: str
+
+
+def soundness(model: Model, surfaces: Mapping[str, Trials]) -> list[Check]:
+    """The checks that even a first model must pass."""
+    is_finite = model.is_finite()
+    detail = "Every number is finite." if is_finite else "It holds NaN or infinity."
+    checks = [Check("finite", is_finite, detail)]
+    for name, arrays in model.sources.items():
+        if "index_recall" in arrays:
+            recall = float(arrays["index_recall"][0])
+            detail = f"The {name} index finds {recall:.0%} of the best items; "
+            detail += f"it needs {RECALL_FLOOR:.0%}."
+            checks.append(Check("index recall", recall >= RECALL_FLOOR, detail))
+    if surfaces:
+        failures = sorted({reason for trials in surfaces.values() for reason in trials.failures})
+        detail = f"Requests fell back: {', '.join(failures)}." if failures else "No stage failed."
+        checks.append(Check("serving", not failures, detail))
+    return checks
+
+
+def against_popularity(surfaces: Mapping[str, Trials], coverage_floor: float) -> Iterator[Check]:
+    for name in MUST_MATCH_POPULARITY:
+        if name in surfaces:
+            own, rival = (surfaces[name].scores(each, _FAIR) for each in (RANKER, POPULARITY))
+            yield _no_worse(f"{name} against popularity", own, rival)
+    yield _coverage(surfaces.get("home", Trials()), coverage_floor)
+
+
+def against_current(
+    surfaces: Mapping[str, Trials], current: Mapping[str, Trials]
+) -> Iterator[Check]:
+    """Both must have heard the same questions."""
+    for name, trials in surfaces.items():
+        own, rival = trials.scores(RANKER, _FAIR), current[name].scores(RANKER, _FAIR)
+        yield _no_worse(f"{name} against the current model", own, rival)
+
+
+def _no_worse(name: str, own: Scores, rival: Scores) -> Check:
+    lead = own.lead_over(rival)
+    if lead is None or lead.users < FEWEST_USERS:
+        return Check(name, None, "Too few users to tell.")
+    noise = lead.margin(FALSE_ALARM)
+    detail = f"NDCG {own.estimate().mean:.4f} against {rival.estimate().mean:.4f}; "
+    return Check(name, lead.mean + noise >= 0, detail + f"noise explains a gap of {noise:.4f}.")
+
+
+def _coverage(trials: Trials, floor: float) -> Check:
+    if len({trial.user for trial in trials.each}) < FEWEST_USERS:
+        return Check("coverage", None, "Too few users to tell.")
+    own, popular = (len(np.setdiff1d(trials.lists(each), -1)) for each in (RANKER, POPULARITY))
+    expected = min(floor * popular, np.count_nonzero(trials.offered))
+    # A count of rarely listed items is noisy by about its square root.
+    needed = max(0, math.ceil(expected - 2 * math.sqrt(expected)))
+    detail = f"home showed {own:,} items and popularity {popular:,}; it needs {needed:,}."
+    return Check("coverage", own >= needed, detail)

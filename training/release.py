@@ -1,0 +1,102 @@
+"""One training run: fit, judge, refit, store, and promote if the gate allows."""
+
+from dataclasses import asdict, dataclass
+from typing import Literal
+
+import numpy as np
+
+from evaluation.bench import RANKER
+from evaluation.report import Report
+from evaluation.trials import Trials
+from pipeline.model import Model
+from pipeline.registry import Registry
+from pipeline.settings import PipelineSettings
+from shortlist.errors import ShortlistError
+from training import gate
+from training.gate import Check
+from training.judging import Judge, is_enough_from, questions_from
+from training.questions import Question
+from training.replay import Replay
+from training.trainer import Trainer
+
+
+@dataclass
+class Release:
+    version: str
+    outcome: Literal["promoted", "held_back", "paused"]
+    report: Report
+
+
+def release(trainer: Trainer, registry: Registry, config: PipelineSettings) -> Release:
+    """The model is stored whatever the gate says. Only one call may run on a registry at a time."""
+    model, report = Candidate(trainer, config, _current(trainer, registry)).build()
+    version = registry.add(model, report)
+    outcome: Literal["promoted", "held_back", "paused"] = "held_back"
+    if report["passed"]:
+        outcome = "promoted" if registry.promote(version, automatic=True) else "paused"
+    registry.prune(trainer.settings.keep_models)
+    return Release(version, outcome, report)
+
+
+def _current(trainer: Trainer, registry: Registry) -> Model | None:
+    try:
+        version = registry.current_version()
+        return registry.load(version) if version else None
+    except ShortlistError:
+        trainer.notes.append("The current model cannot be loaded, so this one counts as a first.")
+        return None
+
+
+class Candidate:
+    """The new model, judged on events that neither it nor the current one has seen."""
+
+    def __init__(self, trainer: Trainer, config: PipelineSettings, current: Model | None) -> None:
+        self._trainer, self._config, self._current = trainer, config, current
+        self._cut = trainer.judging_cut()
+        if (
+            current
+            and current.cut >= self._cut
+            and is_enough_from(trainer.timeline, current.cut + 1)
+        ):
+            self._cut = current.cut + 1
+
+    def build(self) -> tuple[Model, Report]:
+        trainer, cut = self._trainer, self._cut
+        trainer.fit_rankers(cut)
+        report: Report = {"surfaces": {}, "warnings": []}
+        surfaces: dict[str, Trials] = {}
+        questions = questions_from(trainer.questions, cut) if cut < np.inf else []
+        if questions:
+            judge = Judge(trainer.model_at(cut), trainer.replay, cut, self._config)
+            trainer.progress("Judging the model")
+            report, surfaces = judge.report(questions), judge.surfaces
+            del judge  # Its model need not share memory with the next.
+        if not report["surfaces"]:
+            trainer.notes.append("Too few events to judge the model on.")
+        comparisons = self._comparisons(questions, surfaces)
+        model = trainer.model_at(np.inf)
+        checks = gate.soundness(model, surfaces) + comparisons
+        return model, report | {
+            "trained_on": len(trainer.timeline),
+            "passed": all(check.passed is not False for check in checks),
+            "gate": [asdict(check) for check in checks],
+            "sources": [asdict(verdict) for verdict in trainer.verdicts],
+            "notes": trainer.notes,
+        }
+
+    def _comparisons(self, questions: list[Question], surfaces: dict[str, Trials]) -> list[Check]:
+        trainer, current = self._trainer, self._current
+        if current is None:
+            return [Check("comparisons", None, "A first model skips them.")]
+        checks = list(gate.against_popularity(surfaces, trainer.settings.coverage_floor))
+        name = "against the current model"
+        if current.cut >= self._cut or not questions:
+            detail = "Too few events follow its training: compared with popularity alone."
+            return [*checks, Check(name, None, detail)]
+        trainer.progress("Judging the current model")
+        try:
+            judge = Judge(current, Replay(trainer.timeline), self._cut, self._config)
+        except ShortlistError:
+            return [Check("comparisons", None, "This release cannot serve the current model.")]
+        theirs = judge.hear(questions, lambda intent: [RANKER])
+        return [*checks, *gate.against_current(surfaces, theirs)]
