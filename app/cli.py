@@ -25,7 +25,12 @@ COMMANDS = {
 
 
 def build(names: list[str]) -> typer.Typer:
-    cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    cli = typer.Typer(
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,  # Loading Rich would double the time that --help takes.
+    )
 
     @cli.callback()
     def shortlist() -> None:

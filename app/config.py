@@ -1,6 +1,7 @@
 """The optional `shortlist.yaml`: each stage's settings in one file."""
 
 from pathlib import Path
+from typing import Any
 
 import yaml
 from pydantic import Field, ValidationError, field_validator
@@ -58,7 +59,7 @@ def parse_config(text: bytes, path: Path) -> Config:
         raise ShortlistError(f"{path} is not YAML in UTF-8: {cause}.") from error
 
 
-def _line_of(node: yaml.Node, location: Location) -> int:
+def _line_of(node: Any, location: Location) -> int:
     """The line of the deepest part of `location` that the file has."""
     mark = node.start_mark
     for step in location:

@@ -41,8 +41,9 @@ def describe_api(api: FastAPI) -> dict[str, Any]:
         for path, route in ROUTES.items()
     }
     models = [model for route in ROUTES.values() for model in (route.body, route.reply)]
+    models.append(problems.Problem)
     _, definitions = models_json_schema(
-        [(model, "validation") for model in (*models, problems.Problem)], ref_template=REFERENCE
+        [(model, "validation") for model in models], ref_template=REFERENCE
     )
     schema["paths"] = operations | schema["paths"]
     schema["components"] = {

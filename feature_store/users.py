@@ -47,7 +47,8 @@ def _keys(visitors: Sequence[str | None]) -> list[str]:
 def _read_linked(store: Store, visitor: str, links: list[str]) -> tuple[bytes, dict]:
     """Follow links breadth first, each identity once. The nearer identity's attributes win."""
     visited = {visitor}
-    records, attributes = b"", {}
+    records = b""
+    attributes: dict = {}
     while True:
         room = notes.MAX_IDENTITIES + 1 - len(visited)
         level = [link for link in dict.fromkeys(links) if link not in visited][:room]

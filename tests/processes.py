@@ -80,11 +80,11 @@ class Shortlist:
         assert not (check and process.returncode), output[1][-2000:]
         return subprocess.CompletedProcess(arguments, process.returncode, *output)
 
-    def start(self, workers=1):
+    def start(self, workers=1, **options):
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         with (self.folder / "serve.log").open("a") as log:
-            options = {"stdout": log, "stderr": log, "start_new_session": True}
+            options |= {"stdout": log, "stderr": log}
             self.process = self.popen("serve", "--port", self.port, "--workers", workers, **options)
         try:
             self.connect(workers)

@@ -22,7 +22,8 @@ def is_gone(group):
 
 @pytest.fixture(scope="module")
 def tiny(store_url, tmp_path_factory):
-    shortlist = Shortlist(tmp_path_factory.mktemp("tiny"), store_url).start(workers=2)
+    shortlist = Shortlist(tmp_path_factory.mktemp("tiny"), store_url)
+    shortlist.start(workers=2, process_group=0)
     yield shortlist
     shortlist.stop()
 
