@@ -6,14 +6,16 @@ import numpy as np
 from numba import njit
 
 from feature_store.arrays import Arrays
+from ranking import lanes
+from ranking.lanes import LANES
 
-LANES = 64
+MOST_LEAVES = MOST_THRESHOLDS = 127
 
 
 def flatten(model: dict[str, Any]) -> Arrays:
     """The arrays that `predict` reads, from `Booster.dump_model()`.
 
-    Needs numerical splits with no missing values, and at most 255 leaves a tree and thresholds
+    Needs numerical splits with no missing values, and at most 127 leaves a tree and thresholds
     a feature. Nodes are in pre-order, and leaves are numbered from left to right.
     """
     splits: list[tuple[int, float, int, int]] = []
@@ -36,6 +38,9 @@ def flatten(model: dict[str, Any]) -> Arrays:
         leaves.append([])
         visit(tree["tree_structure"])
         tree_ends.append(len(splits))
+    while len(tree_ends) % 4:  # The kernel takes four at a time; these add nothing.
+        leaves.append([0.0])
+        tree_ends.append(len(splits))
 
     features, exact, firsts, left_sizes = np.array(splits, float).reshape(-1, 4).T
     # Rounded down, so that a float32 exceeds it exactly when it exceeds LightGBM's double.
@@ -47,14 +52,14 @@ def flatten(model: dict[str, Any]) -> Arrays:
     cut_starts = np.searchsorted(cuts[:, 0], np.arange(model["max_feature_idx"] + 2))
     bins = cut_of_split.ravel() - cut_starts[features.astype(int)]
     width = max(map(len, leaves))
-    if width > 255 or np.diff(cut_starts).max() > 255:
-        raise ValueError("the tree kernel takes at most 255 leaves and 255 thresholds a feature")
+    if width > MOST_LEAVES or np.diff(cut_starts).max() > MOST_THRESHOLDS:
+        raise ValueError("the tree kernel takes at most 127 leaves and 127 thresholds a feature")
     return {
         "cut_starts": cut_starts.astype(np.uint32),
         "cuts": cuts[:, 1].astype(np.float32),
         "tree_ends": np.array(tree_ends, np.uint32),
         "node_features": features.astype(np.uint16),
-        "nodes": np.column_stack([bins, firsts, left_sizes]).astype(np.uint8),
+        "nodes": np.column_stack([bins, firsts, left_sizes]).astype(np.int8),
         "leaves": np.array([values + [0] * (width - len(values)) for values in leaves], np.float32),
     }
 
@@ -83,32 +88,30 @@ def _predict(
     its threshold move on by the size of its left subtree. There is no branch on the data.
     """
     count = features.shape[1]
-    scores = np.zeros(-(-count // LANES) * LANES, np.float32)
-    bins = np.empty((len(features), LANES), np.uint8)
-    values, passed = np.zeros(LANES, np.float32), np.empty(LANES, np.int32)
-    at = np.empty(LANES, np.uint8)
+    scores, values = np.zeros(count, np.float32), np.zeros((1, LANES), np.float32)
+    bins, ends = np.empty((len(features), LANES), np.int8), np.empty((4, LANES), np.uint8)
     for start in range(0, count, LANES):
+        used, offset = np.uint64(min(LANES, count - start)), np.uint64(start)
         for feature in range(len(features)):
-            for lane in range(min(LANES, count - start)):
-                values[lane] = features[feature, start + lane]
-            for lane in range(LANES):
-                passed[lane] = 0
-            for cut in range(cut_starts[feature], cut_starts[feature + 1]):
-                threshold = cuts[cut]
-                for lane in range(LANES):
-                    passed[lane] += values[lane] > threshold
-            for lane in range(LANES):
-                bins[feature, lane] = passed[lane]
+            if cut_starts[feature] < cut_starts[feature + 1]:
+                for lane in range(used):
+                    values[0, lane] = features[feature, offset + lane]
+                passed = lanes.zeros()
+                for cut in range(cut_starts[feature], cut_starts[feature + 1]):
+                    passed = lanes.count_above(passed, values, 0, cuts[cut])
+                lanes.store(bins, feature, passed)
         first_node = np.uint32(0)
-        for tree, end in enumerate(tree_ends):
-            for lane in range(LANES):
-                at[lane] = 0
-            for node in range(first_node, end):
-                feature, (cut, first, left_size) = node_features[node], nodes[node]
-                for lane in range(LANES):
-                    moves = (at[lane] == first) & (bins[feature, lane] > cut)
-                    at[lane] += left_size if moves else np.uint8(0)
-            for lane in range(LANES):
-                scores[start + lane] += leaves[tree, at[lane]]
-            first_node = end
-    return scores[:count]
+        # Four trees at a time, which spares three reads and writes of each score in four.
+        for tree in range(0, len(tree_ends), 4):
+            for place in range(4):
+                at = lanes.zeros()
+                for node in range(first_node, tree_ends[tree + place]):
+                    cut, first, left_size = nodes[node, 0], nodes[node, 1], nodes[node, 2]
+                    at = lanes.move_on(at, bins, node_features[node], cut, first, left_size)
+                lanes.store(ends, place, at)
+                first_node = tree_ends[tree + place]
+            for lane in range(used):
+                pair = leaves[tree, ends[0, lane]] + leaves[tree + 1, ends[1, lane]]
+                other = leaves[tree + 2, ends[2, lane]] + leaves[tree + 3, ends[3, lane]]
+                scores[offset + lane] += pair + other
+    return scores

@@ -10,6 +10,7 @@ LEARNING_RATE = 0.12
 REGULARISATION = 0.02
 # A fit takes at most PASSES × MOST_EXAMPLES steps, however long the log.
 PASSES, MOST_EXAMPLES, EXAMPLES_PER_EVENT = 8, 600_000, 5
+POPULAR_ONE_IN = 3
 POOLING_RIDGE = 1e-3
 
 
@@ -36,6 +37,9 @@ def learn(
     contexts = np.ascontiguousarray(contexts, np.int32)
     for done in range(PASSES):
         others = rng.integers(shape[1], size=len(taken), dtype=np.int32)
+        # Some rivals are drawn by popularity, or popular items would rarely be told apart.
+        popular = slice(done % POPULAR_ONE_IN, None, POPULAR_ONE_IN)
+        others[popular] = rng.choice(taken, len(others[popular]))
         rate = np.float32(LEARNING_RATE * (1 - done / PASSES))
         descend(of_context, of_item, contexts, taken, others, rate)
     return of_context, of_item

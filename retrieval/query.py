@@ -187,7 +187,7 @@ def sum_up(
         if moments:
             habits[slot, FAST_FREQUENCY] /= fast_total
             habits[slot, SLOW_FREQUENCY] /= slow_total
-    anchors, weights = _anchors(taken[:size], habits, weights, seed_count, top_rating)
+    anchors, weights = _anchors(taken[:size], habits, weights, np.int64(seed_count), top_rating)
     return taken[:size], habits[:size], anchors, weights, summary
 
 

@@ -22,6 +22,8 @@ class Source(ABC):
     """Its scores for each candidate, such as under two recency weightings of the history."""
     cost: ClassVar[int]
     """A fixed estimate of the microseconds that it adds to a request."""
+    usually_helps: ClassVar[bool] = False
+    """Whether to keep it on a log that is too small to measure its worth."""
 
     @classmethod
     def fit(cls, data: Interactions) -> Arrays | None:

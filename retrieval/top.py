@@ -6,7 +6,14 @@ from numba import njit
 _BUCKETS = 256
 
 
-@njit(cache=True)
+@njit(cache=True, inline="always")
+def _bucket(bits: int, highest: int) -> int:
+    """32 buckets to each halving of the score; one past the last for a score that is no use."""
+    return min((highest - bits) >> 18, _BUCKETS - 1) if bits > 0 else _BUCKETS
+
+
+# With signatures, or numba compiles these again for each constant that a kernel passes as `count`.
+@njit("int32[::1](float32[::1], int64)", cache=True)
 def best(scores: np.ndarray, count: int) -> np.ndarray:
     """Indexes of the `count` highest positive float32 scores, best first; ties go by index.
 
@@ -42,13 +49,7 @@ def best(scores: np.ndarray, count: int) -> np.ndarray:
     return order[:kept]
 
 
-@njit(cache=True, inline="always")
-def _bucket(bits: int, highest: int) -> int:
-    """32 buckets to each halving of the score; one past the last for a score that is no use."""
-    return min((highest - bits) >> 18, _BUCKETS - 1) if bits > 0 else _BUCKETS
-
-
-@njit(cache=True)
+@njit("int32[::1](int32[::1], float32[::1], int64)", cache=True)
 def best_rows(rows: np.ndarray, scores: np.ndarray, count: int) -> np.ndarray:
     """As `best`, for scores that belong to `rows`."""
     chosen = best(scores, count)

@@ -25,6 +25,7 @@ PARAMETERS: dict[str, Any] = {
     "min_data_in_leaf": 200,
     "feature_fraction": 0.4,
     "lambda_l2": 10.0,
+    "extra_trees": False,
     # What the tree kernel needs.
     "max_bin": 63,
     "use_missing": False,

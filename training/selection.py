@@ -1,6 +1,22 @@
-"""Which sources earn their serving time on this log."""
+"""Which sources earn their serving time on this log.
 
+A softmax over each question's candidates is fitted to all sources' standings. A source's worth
+is how much likelier the right items are with it than without, the others being refitted. That is
+far steadier than a difference in NDCG, and it counts nothing twice.
+"""
+
+from collections.abc import Collection
 from dataclasses import dataclass
+
+import numpy as np
+
+from retrieval.table import SOURCES, Plan
+from training.rows import Rows
+
+# The worth that a source needs for each microsecond of its cost: 0.3% for 30 µs.
+WORTH_PER_MICROSECOND = 1e-4
+FEWEST_GROUPS = 100
+_RIDGE = 1.0
 
 
 @dataclass
@@ -9,3 +25,97 @@ class Verdict:
     source: str
     kept: bool
     reason: str
+
+
+def select(
+    intent: str, plan: Plan, rows: Rows, needed: dict[str, str]
+) -> tuple[Plan, list[Verdict]]:
+    """Drops the least worthy source until the rest all earn their cost.
+
+    `needed` gives the sources to keep regardless, each with its reason. Those that stay take
+    over some of the others' candidates.
+    """
+    verdicts = {
+        name: Verdict(intent, name, True, why) for name, why in needed.items() if name in plan
+    }
+    judged = [name for name in plan if name not in needed]
+    if len(rows.groups) < FEWEST_GROUPS:
+        for name in judged:
+            is_usual = SOURCES[name].usually_helps
+            reason = f"too little data to tell, and it {'usually' if is_usual else 'seldom'} helps"
+            verdicts[name] = Verdict(intent, name, is_usual, reason)
+    else:
+        softmax = _Softmax(rows)
+        while judged:
+            worths = {name: softmax.worth(name) for name in judged}
+            for name, worth in worths.items():
+                cost = SOURCES[name].cost
+                kept = worth >= cost * WORTH_PER_MICROSECOND
+                reason = (
+                    f"makes the right items {np.expm1(worth):.1%} likelier, for about {cost} µs"
+                )
+                verdicts[name] = Verdict(intent, name, kept, reason)
+            weakest = min(judged, key=lambda name: worths[name] / SOURCES[name].cost)
+            if verdicts[weakest].kept:
+                break
+            softmax.drop(weakest)
+            judged.remove(weakest)
+    kept_names = [name for name in plan if verdicts[name].kept]
+    return widened(plan, kept_names), [verdicts[name] for name in plan]
+
+
+def widened(plan: Plan, kept: Collection[str]) -> Plan:
+    quotas = {name: quota for name, quota in plan.items() if name in kept}
+    scale = min(2.0, (sum(plan.values()) / max(sum(quotas.values()), 1)) ** 0.7)
+    return {name: round(quota * scale) for name, quota in quotas.items()}
+
+
+class _Softmax:
+    """Fitted once by Newton's method. Refits use its quadratic approximation (a Wald test)."""
+
+    def __init__(self, rows: Rows) -> None:
+        features = np.concatenate([group.features for group in rows.groups])
+        columns, owners = [], []
+        for name, owner, values in zip(rows.names, rows.owners, features.T, strict=True):
+            if owner in SOURCES:
+                columns.append(np.log1p(values) if name.endswith("_rank") else values)
+            elif owner == "popularity" and name.startswith("share_"):
+                # The ranker has these anyway, so a source gets no credit for repeating them.
+                columns.append(np.log(values + 1e-5))
+            else:
+                continue
+            owners.append(owner)
+        self._owners = np.array(owners)
+        design = np.column_stack(columns).astype(np.float64)
+        sizes = [len(group.labels) for group in rows.groups]
+        starts = np.cumsum([0, *sizes[:-1]])
+        targets = np.concatenate([group.labels / group.labels.sum() for group in rows.groups])
+        self._groups = len(sizes)
+        # What a useless column seems to be worth: several right items to a question average out.
+        self._chance_worth = 0.5 * (targets @ targets) / self._groups**2
+
+        self._weights, ridge = np.zeros(len(owners)), _RIDGE * np.eye(len(owners))
+        for step in (0.5, 0.7, 1, 1, 1, 1):
+            logits = design @ self._weights
+            odds = np.exp(logits - np.repeat(np.maximum.reduceat(logits, starts), sizes))
+            chances = odds / np.repeat(np.add.reduceat(odds, starts), sizes)
+            weighted = design * chances[:, None]
+            means = np.add.reduceat(weighted, starts)
+            self._covariance = np.linalg.inv(weighted.T @ design - means.T @ means + ridge)
+            gradient = design.T @ (targets - chances) - ridge @ self._weights
+            self._weights += step * self._covariance @ gradient
+
+    def worth(self, source: str) -> float:
+        """The mean log-likelihood that would be lost without it."""
+        own = self._owners == source
+        weights = self._weights[own]
+        lost = 0.5 * weights @ np.linalg.solve(self._covariance[np.ix_(own, own)], weights)
+        return max(0.0, float(lost / self._groups - own.sum() * self._chance_worth))
+
+    def drop(self, source: str) -> None:
+        own, rest = self._owners == source, self._owners != source
+        shared = self._covariance[np.ix_(own, rest)]
+        pull = np.linalg.solve(self._covariance[np.ix_(own, own)], shared).T
+        self._weights = self._weights[rest] - pull @ self._weights[own]
+        self._covariance = self._covariance[np.ix_(rest, rest)] - pull @ shared
+        self._owners = self._owners[rest]

@@ -1,6 +1,8 @@
 """From a log to a model: choose sources, replay folds, fit rankers, and refit on everything."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,12 +17,26 @@ from training.fitting import fit_model
 from training.folds import collect_rows, fold_edges
 from training.questions import Questions
 from training.replay import Replay
-from training.selection import Verdict
+from training.rows import Rows
+from training.selection import Verdict, select, widened
 from training.settings import TrainingSettings
 from training.timeline import Timeline
 
 QUESTIONS = {"home": 16_000, "reorder": 8000, "similar": 2500, "cart": 2500, "email": 2500}
-# The latest events are kept back to judge the model on: this many, within these shares of the log.
+TRIAL_QUESTIONS = {"home": 4000, "reorder": 1500, "similar": 700, "cart": 700, "email": 700}
+NAMED_QUOTA = 40
+
+# What a replay of the past cannot show the worth of.
+ALWAYS_KEPT = {
+    "trending": "it serves users with no history",
+    "ials": "it gives new items a vector, and diversity its measure",
+    "new_arrivals": "it brings in items that nobody has taken yet",
+    "repeats": "it brings back the user's own items",
+}
+_FOR_COLD_SEEDS = {"content": "it serves seeds that nobody has taken yet"}
+KEPT_FOR_INTENT = {"similar": _FOR_COLD_SEEDS, "cart": _FOR_COLD_SEEDS}
+
+# The latest events are kept back to judge the model: this many, within these shares of the log.
 JUDGED_EVENTS, JUDGED_SHARES = 10_000, (0.03, 0.1)
 
 
@@ -32,6 +48,8 @@ class Trainer:
     settings: TrainingSettings = field(default_factory=TrainingSettings)
     progress: Callable[[str], None] = lambda step: None
     tune_minutes: float = 0
+    named_sources: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """By intent, the sources that the config's surfaces ask for."""
 
     def __post_init__(self) -> None:
         if not (self.timeline.weights > 0).any():
@@ -61,17 +79,27 @@ class Trainer:
         return float(cut) if cut > times[0] else np.inf
 
     def fit_rankers(self, until: float) -> None:
-        """Learns only from events before `until`."""
-        seed, edges = self.settings.seed, fold_edges(self.timeline, until)
+        """Chooses the sources and fits the rankers, from events before `until` alone."""
+        edges = fold_edges(self.timeline, until)
+        self.progress("Trying each source")
+        self._choose_sources(edges[-2:])
         self.progress("Replaying the log")
-        rows = collect_rows(self.replay, self.questions, edges, self._fit, QUESTIONS, seed)
-        if rows:
-            self.plans = self._fitted_plans
-        for intent in PLANS:
-            if intent in rows and boosting.has_enough(rows[intent]):
-                self.progress(f"Fitting the {intent} ranker")
-                self.rankers[intent] = boosting.fit_ranker(rows.pop(intent), seed)
-        if without := [intent for intent in PLANS if intent not in self.rankers]:
+        counts = {intent: self._question_count(intent, QUESTIONS) for intent in self.plans}
+        rows = self._rows(self.replay, edges, counts)
+        rows = {intent: each for intent, each in rows.items() if boosting.has_enough(each)}
+        self.progress("Tuning and fitting rankers" if self.tune_minutes else "Fitting rankers")
+        # The largest first, so that the cores finish together.
+        order = sorted(rows, key=lambda intent: -len(rows[intent].groups))
+        cores = min(os.cpu_count() or 1, len(rows)) or 1
+        all_groups = sum(len(each.groups) for each in rows.values())
+        tuning_seconds = [
+            60 * self.tune_minutes * min(1, cores * len(rows[intent].groups) / all_groups)
+            for intent in order
+        ]
+        with ThreadPoolExecutor(cores) as pool:
+            rankers = pool.map(self._fit_ranker, [rows[name] for name in order], tuning_seconds)
+            self.rankers = dict(zip(order, rankers, strict=True))
+        if without := [intent for intent in self.plans if intent not in self.rankers]:
             self.notes.append(
                 f"Too little data for a ranker on {', '.join(without)}: "
                 "those lists come in the sources' order, with the tier `fusion`."
@@ -85,10 +113,44 @@ class Trainer:
         model.rankers = self.rankers
         return model
 
+    def _choose_sources(self, last_fold: list[int]) -> None:
+        """Also leaves out those with no use yet, so that later fits have the rankers' features."""
+        offered = {}
+        for intent, plan in self.plans.items():
+            named = dict.fromkeys(self.named_sources.get(intent, ()), NAMED_QUOTA)
+            chosen = plan if self.settings.sources is None else widened(plan, self.settings.sources)
+            offered[intent] = (named | chosen) or {"trending": NAMED_QUOTA}
+        self.plans = offered
+        counts = {intent: self._question_count(intent, TRIAL_QUESTIONS) for intent in offered}
+        tried = self._rows(Replay(self.timeline), last_fold, counts)
+        self.plans = {}
+        for intent, plan in offered.items():
+            rows = tried.get(intent, Rows([], [], list(plan)))
+            usable = {name: quota for name, quota in plan.items() if name in rows.owners}
+            named = [*self.named_sources.get(intent, ()), *(self.settings.sources or ())]
+            needed = ALWAYS_KEPT | KEPT_FOR_INTENT.get(intent, {})
+            needed |= dict.fromkeys(named, "the config names it")
+            self.plans[intent], verdicts = select(intent, usable, rows, needed)
+            self.verdicts += verdicts
+
+    def _question_count(self, intent: str, usual: Mapping[str, int]) -> int:
+        """Where people seldom take a thing twice, `reorder` has little to learn."""
+        share = np.clip(5 * self.questions.repeat_share, 0.25, 1) if intent == "reorder" else 1
+        return int(usual[intent] * share)
+
+    def _rows(self, replay: Replay, edges: list[int], counts: Mapping[str, int]) -> dict[str, Rows]:
+        return collect_rows(replay, self.questions, edges, self._fit, counts, self.settings.seed)
+
     def _fit(self, replay: Replay) -> Model:
-        model = fit_model(replay, self.plans, self.recipe, self.settings.seed)
-        self._fitted_plans = model.plans
-        return model
+        return fit_model(replay, self.plans, self.recipe, self.settings.seed)
+
+    def _fit_ranker(self, rows: Rows, tuning_seconds: float) -> Ranker:
+        changes = {}
+        if tuning_seconds:
+            from training.tuning import tune  # Here, as Optuna is slow to import.
+
+            changes = tune(rows, tuning_seconds, self.settings.seed)
+        return boosting.fit_ranker(rows, self.settings.seed, changes)
 
 
 def train_model(timeline: Timeline, settings: TrainingSettings | None = None) -> Model:

@@ -7,7 +7,7 @@ from feature_store.arrays import Arrays
 from ranking.feature_group import EITHER, FeatureGroup
 from retrieval.items import Items
 from retrieval.query import MISSING, MOMENTS, SHORT, SINCE_LAST, SLOW_FREQUENCY, Query
-from retrieval.traits import CODES
+from retrieval.traits import CODES, VALUES_PER_FACET
 
 _MEASURES = ("lately", "frequency", "items", "variety", "since_last")
 _MEASURE_COUNT = len(_MEASURES)
@@ -45,7 +45,7 @@ def _fill(
     out: np.ndarray,
 ) -> None:
     """Slot 0 of `sums` stays zero, for values that the user never took."""
-    facet_count, width = facets.shape[1:]
+    facet_count, width = facets.shape[1], VALUES_PER_FACET
     room = min(len(taken) * facet_count * width + 1, 1 << 16)
     sums, codes, size = np.empty((room, 5), np.float32), np.empty(room, np.int32), 1
     for measure in range(5):
@@ -56,13 +56,13 @@ def _fill(
                 code = facets[row, facet, value]
                 if code == 0 or size == room:
                     break
-                slot = slot_of_code[code]
-                if slot == 0:  # Newest first, so this is the latest time.
-                    slot_of_code[code], codes[size], slot = size, code, size
+                if slot_of_code[code] == 0:  # Newest first, so this is the latest time.
+                    slot_of_code[code], codes[size] = size, code
                     for measure in range(4):
-                        sums[slot, measure] = 0
-                    sums[slot, _SINCE_LAST] = habits[place, SINCE_LAST]
+                        sums[size, measure] = 0
+                    sums[size, _SINCE_LAST] = habits[place, SINCE_LAST]
                     size += 1
+                slot = slot_of_code[code]
                 sums[slot, _FREQUENCY] += habits[place, SLOW_FREQUENCY]
                 sums[slot, _ITEMS] += 1
                 sums[slot, _MOMENTS] += habits[place, MOMENTS]
@@ -71,16 +71,19 @@ def _fill(
         total += weights[place, SHORT]
         for facet in range(facet_count):
             for value in range(width):
-                if slot := slot_of_code[facets[row, facet, value]]:
-                    sums[slot, _LATELY] += weights[place, SHORT]
+                slot = slot_of_code[facets[row, facet, value]]
+                sums[slot, _LATELY] += weights[place, SHORT] if slot else 0
 
     for facet in range(facet_count):
         line = facet * _MEASURE_COUNT
         for place, row in enumerate(rows):
             lately = frequency = items = moments = np.float32(0)
             since, values = np.float32(-MISSING), 0
-            while values < width and facets[row, facet, values]:
-                slot = slot_of_code[facets[row, facet, values]]
+            for value in range(width):
+                code = facets[row, facet, value]
+                if code == 0:
+                    break
+                slot = slot_of_code[code]
                 lately += sums[slot, _LATELY]
                 frequency += sums[slot, _FREQUENCY]
                 items += sums[slot, _ITEMS]

@@ -13,6 +13,7 @@ from retrieval.query import IN_CART, INTEREST, SINCE_LAST, Query
 class AbandonedCart(OwnSource):
     name = "abandoned_cart"
     cost = 8
+    usually_helps = True
 
     @classmethod
     def fit(cls, data: Interactions) -> Arrays | None:

@@ -11,6 +11,7 @@ from retrieval.sources.item2item import cosine_neighbours
 class Baskets(NeighbourSource):
     name = "baskets"
     cost = 20
+    usually_helps = True
 
     @classmethod
     def fit(cls, data: Interactions) -> Arrays | None:

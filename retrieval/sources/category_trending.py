@@ -20,6 +20,7 @@ class CategoryTrending(TiltedTrending):
 
     name = "category_trending"
     cost = 20
+    usually_helps = True
 
     @classmethod
     def fit(cls, data: Interactions) -> Arrays | None:

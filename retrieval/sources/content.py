@@ -21,6 +21,7 @@ class Content(Source):
 
     name = "content"
     cost = 25
+    usually_helps = True
 
     @classmethod
     def fit(cls, data: Interactions) -> Arrays | None:

@@ -25,6 +25,7 @@ class Covisitation(TallySource):
 
     name = "covisitation"
     cost = 30
+    usually_helps = True
 
     def add_votes(self, query: Query) -> int:
         recent = self.items.mirror.activity.recent

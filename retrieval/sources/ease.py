@@ -19,6 +19,7 @@ class Ease(NeighbourSource):
 
     name = "ease"
     cost = 35
+    usually_helps = True
 
     @classmethod
     def fit(cls, data: Interactions) -> Arrays | None:

@@ -19,6 +19,7 @@ USERS_PER_ITEM, ITEMS_PER_USER = 2000, 300
 class Item2Item(NeighbourSource):
     name = "item2item"
     cost = 20
+    usually_helps = True
 
     @classmethod
     def fit(cls, data: Interactions) -> Arrays | None:

@@ -20,6 +20,7 @@ class SegmentTrending(TiltedTrending):
 
     name = "segment_trending"
     cost = 15
+    usually_helps = True
 
     @classmethod
     def fit(cls, data: Interactions) -> Arrays | None:

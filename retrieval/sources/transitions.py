@@ -23,6 +23,7 @@ class Transitions(NeighbourSource):
 
     name = "transitions"
     cost = 20
+    usually_helps = True
     anchors = 32
 
     @classmethod

@@ -12,6 +12,7 @@ from retrieval.query import INTEREST, PURCHASES, RECENT_COUNT, Query
 class ViewedNotBought(OwnSource):
     name = "viewed_not_bought"
     cost = 8
+    usually_helps = True
 
     @classmethod
     def fit(cls, data: Interactions) -> Arrays | None:
