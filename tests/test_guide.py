@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -37,20 +38,23 @@ def shell(tmp_path):
 def follow_guide(shell, server):
     """The replies, in order."""
     replies = []
-    for block in re.findall(r"```sh\n(.*?)```", GUIDE.read_text(), re.DOTALL):
+    first, *blocks = re.findall(r"```sh\n(.*?)```", GUIDE.read_text(), re.DOTALL)
+    # The `trained_folder` fixture has run these two.
+    assert first == "shortlist import --events events.csv --items items.csv\nshortlist train\n"
+    for block in blocks:
         if block == "shortlist serve\n":
             (server.folder / "api.key").write_text(API_KEY)
             server.start()
             continue
-        replies += shell(block.replace(":8000", f":{server.port}") if server.process else block)
+        replies += shell(block.replace(":8000", f":{server.port}"))
         if "shortlist.yaml" in block:
             wait_for(lambda: server.metric("shortlist_reloads_total", what="config"))
     return replies
 
 
-def test_the_guide_does_what_it_says(shell, tmp_path):
-    two_tastes.write_files(tmp_path)
-    server = Shortlist(tmp_path / "shortlist-data")
+def test_the_guide_does_what_it_says(shell, trained_folder, tmp_path):
+    server = Shortlist(shutil.copytree(trained_folder, tmp_path / "shortlist-data"))
+    (server.folder / "shortlist.yaml").unlink()
     try:
         replies = follow_guide(shell, server)
     finally:

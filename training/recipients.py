@@ -25,14 +25,21 @@ def known_users(log: LogView) -> list[str]:
 
 def listed_users(path: Path) -> list[str]:
     """The distinct ids in any file that `import --users` reads, or in a bare list of ids."""
-    options = ImportOptions(header=["user_id"])
     ids: list[str] = []
     with tempfile.TemporaryDirectory() as scratch:
         for file in find_files(path):
-            reading = Reading(str(file), options, partial(count_known, "users", {}))
-            for table in read_tables(file, reading, Path(scratch)):
+            tables = _tables(file, ImportOptions(), Path(scratch))
+            if all(len(table.columns) == 1 for table in tables):  # Its first line may be an id.
+                tables = _tables(file, ImportOptions(header=["user_id"]), Path(scratch))
+            for table in tables:
                 ids += _ids_in(table)
     return list(dict.fromkeys(ids))
+
+
+def _tables(file: Path, options: ImportOptions, scratch: Path) -> list[Table]:
+    return read_tables(
+        file, Reading(str(file), options, partial(count_known, "users", {})), scratch
+    )
 
 
 def _ids_in(table: Table) -> list[str]:
