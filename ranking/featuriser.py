@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from ranking import agreement
 from ranking.feature_group import EITHER, FeatureGroup
 from ranking.features.affinity import Affinity
 from ranking.features.closeness import Closeness
@@ -31,19 +32,25 @@ class Featuriser:
         self.names = [f"{name}_{view}_{form}" for form in ("rank", "score") for name, view in views]
         self.directions = [EITHER] * len(views) + [EITHER] * len(views)
         self.owners = [name for name, _ in views] * 2
+        self._agreement = agreement.weights_of(views)
+        self._agreement_lines = self._add("agreement", agreement.FEATURES)
         self._steps: list[tuple[FeatureGroup, slice]] = []
         for group in groups.values():
             if group.features and (group.name != OwnHistory.name or intent in INTENTS_WITH_REPEATS):
-                first = len(self.names)
-                self.names += group.features
-                self.directions += group.features.values()
-                self.owners += [group.name] * len(group.features)
-                self._steps.append((group, slice(first, len(self.names))))
+                self._steps.append((group, self._add(group.name, group.features)))
+
+    def _add(self, owner: str, features: Mapping[str, int]) -> slice:
+        self.names += features
+        self.directions += features.values()
+        self.owners += [owner] * len(features)
+        return slice(len(self.names) - len(features), len(self.names))
 
     def features(self, query: Query, candidates: Candidates) -> np.ndarray:
         rows, views = candidates.rows, self._view_count
         features = np.empty((len(self.names), len(rows)), np.float32)
-        standings(candidates.scores, features[:views], features[views : 2 * views])
+        relative = features[views : 2 * views]
+        standings(candidates.scores, features[:views], relative)
+        agreement.fill(self._agreement, relative, features[self._agreement_lines])
         for group, lines in self._steps:
             group.fill(query, rows, features[lines])
         return features

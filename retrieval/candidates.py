@@ -110,6 +110,7 @@ class Retriever:
                 try:
                     source.score(query, rows, scores[lines])
                 except Exception:
+                    scores[lines] = 0
                     failed.append(self._report(source))
         return scores
 

@@ -7,6 +7,7 @@ import numpy as np
 from numba import njit
 
 from feature_store.arrays import Arrays
+from retrieval.prefetch import prefetch
 from retrieval.query import LONG, SHORT, Query
 from retrieval.tally import TallySource, vote
 from retrieval.threads import in_chunks
@@ -48,6 +49,11 @@ def add_neighbours(
 ) -> int:
     size = 0
     for place, anchor in enumerate(anchors):
+        ahead = anchors[min(place + 2, len(anchors) - 1)]
+        if ahead + 1 < len(starts):
+            for cell in range(starts[ahead], starts[ahead + 1], 16):
+                prefetch(neighbours, cell)
+                prefetch(strengths, cell)
         if anchor + 1 < len(starts):
             short, long = weights[place, SHORT], max(weights[place, LONG], np.float32(1e-6))
             for cell in range(np.uint64(starts[anchor]), np.uint64(starts[anchor + 1])):

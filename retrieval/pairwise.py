@@ -28,7 +28,7 @@ def learn(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Vectors for `shape`'s numbers of contexts and items: `[context]` and `[row, part]`.
 
-    Example e says that `taken[e]` beats a random row, where a row's score is the sum over parts
+    Example e says that `taken[e]` beats a random rival, where a row's score is the sum over parts
     of vector(contexts[e, part]) · vector(row, part).
     """
     of_context = rng.random((shape[0], FACTORS), np.float32) / 10 - 0.05

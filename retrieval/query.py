@@ -113,7 +113,7 @@ def sum_up(
     room = min(len(rows), WINDOW) + len(seeds)
     taken, habits = np.empty(room, np.int32), np.zeros((room, _HABIT_COUNT), np.float32)
     weights, summary = np.zeros((room, 2), np.float32), np.zeros(_SUMMARY_COUNT, np.float32)
-    size = 0
+    size, carted_at = 0, np.empty(room, np.int32)
     for row in seeds:
         if slot_of[row] < 0:
             slot_of[row], taken[size] = size, row
@@ -162,8 +162,13 @@ def sum_up(
             habits[slot, INTEREST], habits[slot, OWN_RATING] = weight, MISSING
         if rated and habits[slot, OWN_RATING] == MISSING:
             habits[slot, OWN_RATING] = values[index]
+        # Events of one second come in no order: then a purchase or a dislike has the last word.
+        if habits[slot, SINCE_LAST] == np.float32(age) and weight < 0:
+            habits[slot, INTEREST] = weight
         if flags & CART and habits[slot, PURCHASES] == 0:
-            habits[slot, IN_CART] = 1
+            habits[slot, IN_CART], carted_at[slot] = 1, moments
+        if flags & PURCHASE and habits[slot, IN_CART] and carted_at[slot] == moments:
+            habits[slot, IN_CART] = 0
         habits[slot, PURCHASES] += flags & PURCHASE > 0
         if habits[slot, INTEREST] > 0:
             habits[slot, INTEREST] = max(habits[slot, INTEREST], weight)

@@ -84,8 +84,10 @@ class Timeline:
 
     @cached_property
     def audience(self) -> Audience:
-        sample = self._context_of[:: max(1, len(self) // _SAMPLED_CONTEXTS)]
-        contexts = (self._contexts[number] for number in sample[sample > 0])
+        # Each user's latest context alone, so that one person's values make no segment.
+        events = self.by_user[self._context_of[self.by_user] > 0]
+        latest = events[np.diff(self.users[events], append=-1) != 0]
+        contexts = map(self.context, latest[:: 1 + len(latest) // _SAMPLED_CONTEXTS])
         return Audience.choose(map(self.attributes, self._patches), contexts)
 
     @cached_property
@@ -99,7 +101,11 @@ class Timeline:
         return np.maximum(of_user[self.users], of_context[self._context_of])
 
     def _item_changes(self, log: LogView) -> list[Change]:
-        """Each at its time, but an item's first known attributes hold from before its events."""
+        """Each at its time, but an item's first known attributes hold for all of its events.
+
+        One that was listed late counts as listed just after its first event. Any sooner, and
+        being brand new would give that event away.
+        """
         first_file = next((each.id for each in log.imports() if "items" in each.files), None)
         mentions = self.first_mentions
         first_event = dict(zip(mentions["item_id"], self.times[mentions["position"]], strict=True))
@@ -110,7 +116,7 @@ class Timeline:
             change = Change(
                 received, item_id, attributes, None if origin == first_file else received
             )
-            since = -np.inf if origin == first_file else first_event.get(item_id, np.inf)
+            since = -np.inf if origin == first_file else first_event.get(item_id, np.inf) + 0.5
             if attributes is not None and item_id not in known and since < received:
                 known.add(item_id)
                 # Sold out today is not sold out back then, when people were taking it.

@@ -54,7 +54,7 @@ class Trainer:
     def __post_init__(self) -> None:
         if not (self.timeline.weights > 0).any():
             raise ShortlistError(
-                "There are no events to learn from. Add some with `shortlist import --events FILE`.",
+                "There are no events to learn from. Add some: `shortlist import --events FILE`.",
                 code="no_events",
             )
         self.questions = Questions(self.timeline)

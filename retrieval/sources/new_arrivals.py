@@ -33,7 +33,7 @@ class NewArrivals(Source):
         return self._latest[allowed[self._latest]][:count]
 
     def score(self, query: Query, rows: np.ndarray, out: np.ndarray) -> None:
-        out[0] = 1 / (1 + np.maximum(query.seconds - self._arrived(rows), 0) / DAY)
+        _set_freshness(self._arrived(rows), query.seconds, out)
 
     def _arrived(self, rows: np.ndarray) -> np.ndarray:
         catalogue = self.items.catalogue
@@ -50,3 +50,9 @@ def _arrival_times(
         time = listed_at[row] if np.isnan(time) else time
         times[place] = -np.inf if np.isnan(time) else time
     return times
+
+
+@njit(cache=True)
+def _set_freshness(arrived: np.ndarray, now: float, out: np.ndarray) -> None:
+    for place, time in enumerate(arrived):
+        out[0, place] = 1 / (1 + max(now - time, 0) / DAY)
