@@ -49,7 +49,11 @@ class Counters:
     ) -> None:
         _tally(self.tallies, rows, times, weights, flags, values)
         _warm(self.heat, self.total_heat, self.origins, rows, times, weights)
-        _promote(self.leaders, self.heat, np.unique(rows[weights > 0]), product_keys)
+        # Sorted here, since a sort inside a kernel takes seconds to compile.
+        warmed = np.unique(rows[weights > 0])
+        warmed = warmed[product_keys[warmed].argsort()]
+        by_heat = np.argsort(np.negative(self.heat[warmed].T, order="C"), kind="stable")
+        _promote(self.leaders, self.heat, warmed[by_heat], product_keys)
 
     def renumber(self, old_rows: np.ndarray, new_rows: np.ndarray) -> None:
         self.heat, self.tallies = self.heat[old_rows], self.tallies[old_rows]
@@ -99,8 +103,10 @@ def _warm(
             if exponent > _LARGEST_EXPONENT:
                 # By a whole power of two, which is exact.
                 shift = np.floor(exponent)
-                heat[:, h] *= np.exp2(-shift)
-                total_heat[h] *= np.exp2(-shift)
+                scale = np.exp2(-shift)
+                for other in range(len(heat)):
+                    heat[other, h] *= scale
+                total_heat[h] *= scale
                 origins[h] += shift
                 exponent -= shift
             added = weights[index] * np.exp2(exponent)
@@ -110,13 +116,17 @@ def _warm(
 
 @njit(cache=True)
 def _promote(leaders: np.ndarray, heat: np.ndarray, warmed: np.ndarray, keys: np.ndarray) -> None:
-    """Merges the warmed rows into each list. Ties go by key, as rows differ between workers."""
-    is_warmed = np.zeros(len(heat), np.bool_)
-    is_warmed[warmed] = True
-    warmed = warmed[np.argsort(keys[warmed], kind="mergesort")]
+    """Merges `warmed[h]`, which is in order, into each list.
+
+    Ties go by key, as rows differ between workers.
+    """
+    is_warmed, former = np.zeros(len(heat), np.bool_), np.empty(LEADERS, np.int32)
+    for place in range(warmed.shape[1]):
+        is_warmed[warmed[0, place]] = True
     for h in range(len(leaders)):
-        column, former = heat[:, h], leaders[h].copy()
-        rising = warmed[np.argsort(-column[warmed], kind="mergesort")]
+        column, rising = heat[:, h], warmed[h]
+        for place in range(LEADERS):
+            former[place] = leaders[h, place]
         old = new = 0
         for place in range(LEADERS):
             while old < LEADERS and former[old] >= 0 and is_warmed[former[old]]:
