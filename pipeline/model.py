@@ -1,19 +1,21 @@
 """A model, and its bundle: an immutable folder of arrays and text, with checksums."""
 
-import os
+import hashlib
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import orjson
-from xxhash import xxh3_128_hexdigest
+from xxhash import xxh3_128, xxh3_128_hexdigest
 
+from event_log.manifest import flush_to_disk
 from feature_store.arrays import Arrays, load_arrays, save_arrays
+from ranking.featuriser import GROUPS
 from ranking.ranker import Ranker
 from retrieval.audience import Audience, Dimension
 from retrieval.recipe import Recipe
-from retrieval.table import Plan
+from retrieval.table import SOURCES, Plan
 from shortlist.errors import ShortlistError
 
 FORMAT_VERSION = 1
@@ -36,10 +38,13 @@ class Model:
     cut: int = 0
     """The Unix time of the latest event that it was trained on."""
     version: str = ""
+    trained_at: float = 0.0
+    """The Unix time at which the registry took it."""
 
     def is_finite(self) -> bool:
-        parts = [*self.sources.values(), *self.feature_groups.values(), {"mix": self.mix}]
+        parts = [*self.sources.values(), *self.feature_groups.values()]
         parts += [ranker.arrays for ranker in self.rankers.values()]
+        parts.append({"mix": self.mix, "idf": self.idf})
         return all(np.isfinite(array).all() for part in parts for array in part.values())
 
     def save(self, folder: Path) -> None:
@@ -54,6 +59,7 @@ class Model:
         manifest = {
             "format_version": FORMAT_VERSION,
             "version": self.version,
+            "trained_at": self.trained_at,
             "cut": self.cut,
             "recipe": asdict(self.recipe),
             "audience": [asdict(dimension) for dimension in self.audience.dimensions],
@@ -63,10 +69,10 @@ class Model:
             "rankers": {intent: ranker.feature_names for intent, ranker in self.rankers.items()},
             "checksums": {path.relative_to(folder).as_posix(): _checksum(path) for path in files},
         }
+        manifest["checksum"] = xxh3_128_hexdigest(orjson.dumps(manifest))
         (folder / MANIFEST).write_bytes(orjson.dumps(manifest, option=orjson.OPT_INDENT_2))
-        for path in [*files, folder / MANIFEST]:
-            with path.open("rb+") as file:
-                os.fsync(file.fileno())
+        for path in (*folder.rglob("*"), folder):
+            flush_to_disk(path)
 
     @classmethod
     def load(cls, folder: Path) -> "Model":
@@ -89,25 +95,30 @@ class Model:
             rankers,
             manifest["cut"],
             manifest["version"],
+            manifest["trained_at"],
         )
 
 
 def _checksum(path: Path) -> str:
-    return xxh3_128_hexdigest(path.read_bytes())
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, xxh3_128).hexdigest()  # type: ignore[arg-type]
 
 
 def _verified_manifest(folder: Path) -> dict[str, Any]:
+    newer = f"Model {folder.name} was written by a newer Shortlist; upgrade, or train again"
     try:
         manifest = orjson.loads((folder / MANIFEST).read_bytes())
         if manifest["format_version"] > FORMAT_VERSION:
-            raise ShortlistError(
-                f"Model {folder.name} was written by a newer Shortlist; upgrade, or train again"
-            )
+            raise ShortlistError(newer)
+        if manifest.pop("checksum", None) != xxh3_128_hexdigest(orjson.dumps(manifest)):
+            raise ValueError(f"{MANIFEST} fails its checksum")
         for name, checksum in manifest["checksums"].items():
             if _checksum(folder / name) != checksum:
                 raise ValueError(f"{name} fails its checksum")
-    except (OSError, ValueError, KeyError) as error:
+    except (OSError, ValueError, KeyError, TypeError) as error:
         raise ShortlistError(
             f"Model {folder.name} is damaged ({error}); run `shortlist train`, or roll back"
         ) from error
+    if manifest["sources"] - SOURCES.keys() or manifest["feature_groups"] - GROUPS.keys():
+        raise ShortlistError(newer)
     return manifest

@@ -1,7 +1,5 @@
 """The folder of model versions, and which of them is being served."""
 
-import os
-import secrets
 import shutil
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,6 +8,7 @@ from typing import Any
 import orjson
 from filelock import FileLock
 
+from event_log.manifest import flush_to_disk
 from pipeline.model import MANIFEST, Model
 from shortlist.errors import ShortlistError
 
@@ -39,18 +38,25 @@ class Registry:
         return Model.load(self._folder_of(version))
 
     def report(self, version: str) -> dict[str, Any]:
-        return orjson.loads((self._folder_of(version) / REPORT).read_bytes())
+        try:
+            return orjson.loads((self._folder_of(version) / REPORT).read_bytes())
+        except (OSError, ValueError) as error:
+            raise ShortlistError(
+                f"The report of model {version} is damaged ({error}); run `shortlist train`"
+            ) from error
 
     def add(self, model: Model, report: dict[str, Any]) -> str:
         """Gives the model a version and stores it, whole or not at all. It is not yet served."""
         now = datetime.now(UTC)
-        model.version = f"{now:%Y%m%d-%H%M%S}-{now.microsecond // 4000:02x}{secrets.token_hex(1)}"
+        model.version = f"{now:%Y%m%d-%H%M%S}-{now.microsecond // 16:04x}"
+        model.trained_at = now.timestamp()
         staging = self.folder / f".{model.version}"
         staging.mkdir(parents=True)
         try:
             (staging / REPORT).write_bytes(orjson.dumps(report, option=orjson.OPT_SERIALIZE_NUMPY))
             model.save(staging)
             staging.rename(self.folder / model.version)
+            flush_to_disk(self.folder)
         finally:
             shutil.rmtree(staging, ignore_errors=True)
         return model.version
@@ -89,7 +95,9 @@ class Registry:
             state = self._state()
             self._write(state["promoted"][-keep:], state["paused"])
             stale = set(self.versions()[:-keep]) - set(state["promoted"][-keep:])
-            for path in [*self.folder.glob(".[0-9]*"), *(self.folder / name for name in stale)]:
+            for version in stale:  # Hidden first, so that none is ever listed half deleted.
+                (self.folder / version).rename(self.folder / f".{version}")
+            for path in list(self.folder.glob(".[0-9]*")):
                 shutil.rmtree(path)
 
     def _folder_of(self, version: str) -> Path:
@@ -103,14 +111,19 @@ class Registry:
 
     def _state(self) -> dict[str, Any]:
         path = self.folder / _STATE
-        return (
-            orjson.loads(path.read_bytes()) if path.exists() else {"promoted": [], "paused": False}
-        )
+        try:
+            state = orjson.loads(path.read_bytes())
+            return {"promoted": state["promoted"], "paused": state["paused"]}
+        except FileNotFoundError:
+            return {"promoted": [], "paused": False}
+        except (ValueError, KeyError, TypeError) as error:
+            raise ShortlistError(
+                f"{path} is damaged; delete it, and run `shortlist models promote VERSION`"
+            ) from error
 
     def _write(self, promoted: list[str], paused: bool) -> None:
         staging = self.folder / f"{_STATE}.new"
-        with staging.open("wb") as file:
-            file.write(orjson.dumps({"promoted": promoted, "paused": paused}))
-            file.flush()
-            os.fsync(file.fileno())
+        staging.write_bytes(orjson.dumps({"promoted": promoted, "paused": paused}))
+        flush_to_disk(staging)
         staging.replace(self.folder / _STATE)
+        flush_to_disk(self.folder)
