@@ -15,13 +15,13 @@ class EventType(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    weight: float = Field(0.5, gt=0, le=1000, description="Interest, against 1 for a view.")
-    negative: bool = Field(False, description="The event speaks against the item.")
+    weight: float = Field(default=0.5, gt=0, le=1000, description="Interest, against 1 for a view.")
+    negative: bool = Field(default=False, description="The event speaks against the item.")
     stage: Literal["browse", "cart", "purchase"] = Field(
-        "browse", description="How far towards buying the event goes."
+        default="browse", description="How far towards buying the event goes."
     )
     value: Literal["amount", "rating", "seconds"] | None = Field(
-        None, description="What the event's `value` means."
+        default=None, description="What the event's `value` means."
     )
 
 

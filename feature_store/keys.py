@@ -80,7 +80,7 @@ class KeyTable:
         return _find(self.slots, key)
 
     def find_all(self, keys: np.ndarray) -> np.ndarray:
-        return _find_all(self.slots, np.require(keys, np.int64, "CW"))
+        return _find_all(self.slots, np.require(keys, np.int64, ["C", "W"]))
 
     def put(self, key: int, row: int) -> None:
         self._used += _put(self.slots, key, row)
