@@ -1,19 +1,17 @@
 """Trials summed up as plain data, to store with a model or to show."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import numpy as np
 
 from evaluation import metrics
 from evaluation.attribution import attribute
 from evaluation.bench import POPULARITY, RANKER
+from evaluation.tables import Report
 from evaluation.trials import SLICES, Trials
 from feature_store.arrays import grown
 from feature_store.counters import EVENTS
 from pipeline.scorer import Scorer
-
-Report = dict[str, Any]
 
 _CONTENDERS = {"model": RANKER, "popularity": POPULARITY}
 NOTABLE_ECHO_SHARE = 0.3

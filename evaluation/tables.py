@@ -42,7 +42,8 @@ def lift(part: Report) -> str:
 
 
 def basis(report: Report) -> str:
-    span = "{events:,} events from {cut} to {until}".format(**report)
+    since, until = (report[end][:16].replace("T", " ") for end in ("cut", "until"))
+    span = f"{report['events']:,} events from {since} to {until} UTC"
     if report.get("basis") == "since_training":
         return f"Judged on the {span}, which came after its training."
     return f"Judged before its final refit, on the {span}, which it had not seen."
@@ -81,7 +82,11 @@ def beyond_accuracy(surface: Report) -> Table:
 
 def slices(surface: Report) -> Table:
     rows = [
-        [label_of(name), *(with_interval(part[side]) for side in SIDES), f"{part['questions']:,}"]
+        [
+            name.replace("_", " ").capitalize(),
+            *(with_interval(part[side]) for side in SIDES),
+            f"{part['questions']:,}",
+        ]
         for name, part in surface["slices"].items()
     ]
     return Table(["NDCG for", "Model", "Popularity", "Lists"], rows)
@@ -91,9 +96,8 @@ def recalls(surface: Report) -> dict[str, float]:
     """All the candidates' recall, then each source's, the best first."""
     retrieval = surface["retrieval"]
     by_source = sorted(retrieval["source_recall"].items(), key=lambda each: -each[1])
-    return {f"all {retrieval['candidates']:.0f} candidates": retrieval["joint_recall"]} | dict(
-        by_source
-    )
+    joint = f"all {retrieval['candidates']:.0f} candidates", retrieval["joint_recall"]
+    return dict([joint, *by_source])
 
 
 def leading_features(surface: Report) -> list[Report]:
@@ -109,17 +113,13 @@ def gate(report: Report) -> Table:
 
 
 def sources(report: Report) -> Table:
-    """A source's surfaces share a row when their verdict and its reason are the same."""
-    surfaces: dict[tuple[str, bool, str], list[str]] = {}
+    """A row for each source, with the reason from the first surface that keeps it, if any does."""
+    by_source: dict[str, list[Report]] = {}
     for verdict in report["sources"]:
-        key = verdict["source"], not verdict["kept"], verdict["reason"]
-        surfaces.setdefault(key, []).append(verdict["intent"])
-    rows = [
-        [source, f"{'dropped' if dropped else 'kept'} on {', '.join(names)}", reason]
-        for (source, dropped, reason), names in sorted(surfaces.items(), key=lambda e: e[0][:2])
-    ]
-    return Table(["Source", "Verdict", "Why"], rows)
-
-
-def label_of(name: str) -> str:
-    return name.replace("_", " ").capitalize()
+        by_source.setdefault(verdict["source"], []).append(verdict)
+    rows = []
+    for source, verdicts in by_source.items():
+        kept = [verdict for verdict in verdicts if verdict["kept"]]
+        surfaces = ", ".join(verdict["intent"] for verdict in kept) or "none"
+        rows.append([source, surfaces, "{intent}: {reason}".format(**(kept or verdicts)[0])])
+    return Table(["Source", "Kept on", "Why"], sorted(rows, key=lambda row: row[1] == "none"))

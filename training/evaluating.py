@@ -1,6 +1,6 @@
 """The current model's report, never from events that it trained on."""
 
-from evaluation.report import Report
+from evaluation.tables import Report
 from pipeline.registry import Registry
 from pipeline.settings import PipelineSettings
 from shortlist.errors import ShortlistError

@@ -8,7 +8,8 @@ import numpy as np
 
 from evaluation.bench import POPULARITY, RANKER, Bench, Listing, Search
 from evaluation.metrics import K
-from evaluation.report import Report, summarise
+from evaluation.report import summarise
+from evaluation.tables import Report
 from evaluation.trials import Trial, Trials
 from feature_store.arrays import grown
 from feature_store.clock import DAY

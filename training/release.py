@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from evaluation.bench import RANKER
-from evaluation.report import Report
+from evaluation.tables import Report
 from evaluation.trials import Trials
 from pipeline.model import Model
 from pipeline.registry import Registry

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from app import terminal
-from app.commands.steps import read_timeline, steps
+from app.commands.steps import open_trainer, steps
 
 
 def compare(
@@ -17,12 +17,10 @@ def compare(
     """Rank each source by itself, their fusion and the ranker, beside popularity."""
     from app.home import Home
     from training import comparing
-    from training.trainer import Trainer
 
     names, home = comparing.contenders_named(sources), Home()
     with steps() as step:
-        trainer = Trainer(read_timeline(home, step), home.config.training, step)
-        rows = comparing.compare(trainer, names, home.config)
+        rows = comparing.compare(open_trainer(home, step), names, home.config)
     listed = {row["name"] for row in rows}
     if left_out := [name for name in names if name not in listed]:
         terminal.note(f"Left out, as they have no use on this data: {', '.join(left_out)}.")

@@ -9,6 +9,7 @@ from app import terminal
 if TYPE_CHECKING:
     from app.home import Home
     from training.timeline import Timeline
+    from training.trainer import Trainer
 
 Step = Callable[[str], None]
 
@@ -28,3 +29,13 @@ def read_timeline(home: "Home", step: Step) -> "Timeline":
 
     home.archive()
     return Timeline(home.log.view(), home.event_types)
+
+
+def open_trainer(home: "Home", step: Step, tune_minutes: float = 0) -> "Trainer":
+    named: dict[str, list[str]] = {}
+    for surface in home.config.all_surfaces().values():
+        named.setdefault(surface.intent, []).extend(surface.sources or ())
+    timeline = read_timeline(home, step)
+    from training.trainer import Trainer
+
+    return Trainer(timeline, home.config.training, step, tune_minutes, named)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from app import terminal
-from app.commands.steps import Step, read_timeline, steps
+from app.commands.steps import Step, open_trainer, steps
 from shortlist.errors import ShortlistError
 
 if TYPE_CHECKING:
@@ -62,12 +62,10 @@ def run_training(home: "Home", step: Step, tune_minutes: float = 0) -> "Release"
         step("Waiting for another training run to end")
         held = lock.acquire()
     with held:
-        timeline = read_timeline(home, step)
         home.sync()
+        trainer = open_trainer(home, step, tune_minutes)
         from training.release import release
-        from training.trainer import Trainer
 
-        trainer = Trainer(timeline, config.training, step, tune_minutes)
         return release(trainer, home.registry, config)
 
 
