@@ -29,7 +29,7 @@ def reasons(
 ) -> list[dict[str, Any]]:
     """For each of `indexes`: its `sources`, the history item `because` of which, and `features`."""
     indexes = np.asarray(indexes, np.int64)
-    explained = [
+    explained: list[dict[str, Any]] = [
         {
             "sources": _endorsements(candidates, index, views),
             "because": _history_item(query, int(candidates.rows[index]), items, sources),

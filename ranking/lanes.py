@@ -36,8 +36,9 @@ def _spread(builder: Any, value: Any) -> Any:
     return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), LANES)(None))
 
 
-def _line(context: Any, builder: Any, array_type: Any, array: Any, line: Any, cell: Any) -> Any:
+def _line(context: Any, builder: Any, array_type: Any, array_and_line: Any, cell: Any) -> Any:
     """The address of a line of a C-ordered array that is LANES cells wide."""
+    array, line = array_and_line
     data = context.make_array(array_type)(context, builder, array).data
     return builder.gep(builder.bitcast(data, ir.VectorType(cell, LANES).as_pointer()), [line])
 
@@ -52,7 +53,7 @@ def count_above(_: Any, counts: Any, values: Any, line: Any, threshold: Any) -> 
     """counts + (values[line] > threshold), for float32 values."""
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        loaded = builder.load(_line(context, builder, values, *arguments[1:3], _FLOAT), align=1)
+        loaded = builder.load(_line(context, builder, values, arguments[1:3], _FLOAT), align=1)
         above = builder.fcmp_ordered(">", loaded, _spread(builder, arguments[3]))
         return builder.add(arguments[0], builder.zext(above, _BYTES))
 
@@ -64,7 +65,7 @@ def move_on(_: Any, at: Any, bins: Any, line: Any, cut: Any, first: Any, distanc
     """at + distance where at == first and bins[line] > cut, else at. All are signed bytes."""
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        loaded = builder.load(_line(context, builder, bins, *arguments[1:3], _BYTE), align=1)
+        loaded = builder.load(_line(context, builder, bins, arguments[1:3], _BYTE), align=1)
         leaf, (cuts, firsts, steps) = arguments[0], (_spread(builder, a) for a in arguments[3:])
         here, beyond = (
             builder.icmp_signed("==", leaf, firsts),
@@ -80,7 +81,7 @@ def store(_: Any, array: Any, line: Any, lanes: Any) -> Any:
     """array[line] = lanes, for an array of bytes."""
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        builder.store(arguments[2], _line(context, builder, array, *arguments[:2], _BYTE), align=1)
+        builder.store(arguments[2], _line(context, builder, array, arguments[:2], _BYTE), align=1)
         return context.get_dummy_value()
 
     return types.void(array, types.intp, _lanes), emit

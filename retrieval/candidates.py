@@ -167,8 +167,8 @@ def standings(scores: np.ndarray, ranks: np.ndarray, relative: np.ndarray) -> No
             buckets[place] = halvings if bits[line, place] > 0 else 256
         for bucket in range(257):
             better[bucket] = 0
-        for bucket in buckets:
-            better[bucket] += 1
+        for place in range(scores.shape[1]):
+            better[buckets[place]] += 1
         passed = np.float32(0)
         for bucket in range(256):
             better[bucket], passed = passed, passed + better[bucket]

@@ -47,7 +47,7 @@ class FactorSource(Source):
         blend, known = _blend(self._users)
         if not known or not count:
             return NO_ROWS
-        if self._index is None or (eligible := np.count_nonzero(allowed)) <= EXACT_UP_TO:
+        if self._index is None or (eligible := int(np.count_nonzero(allowed))) <= EXACT_UP_TO:
             return _nearest(self.vectors, blend, NO_ROWS, 0, allowed, count)
         # The user's own items are near them, and a filter turns more away.
         depth = (count + min(len(query.anchors), count)) * len(allowed) // eligible
@@ -60,7 +60,7 @@ class FactorSource(Source):
 
 
 @njit(cache=True, inline="always", fastmath=True)
-def dot(vectors: np.ndarray, row: int, other: np.ndarray) -> float:
+def dot(vectors: np.ndarray, row: int, other: np.ndarray) -> np.float32:
     total = np.float32(0)
     for factor in range(len(other)):
         total += vectors[np.uint32(row), factor] * other[factor]

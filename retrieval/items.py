@@ -63,7 +63,7 @@ class Items:
         elif attributes and not len(seeds) and not len(history.rows_taken()):
             seeds = self._stated_interests(attributes)
         short_decay = 0.0 if intent == "cart" and len(seeds) else SHORT_DECAY
-        taste = sum_up(
+        taken, habits, anchors, weights, summary = sum_up(
             *events,
             seeds,
             types.weights,
@@ -75,8 +75,22 @@ class Items:
             self.slot_of,
         )
         segments = self.audience.segments(attributes, context)
-        trends = multipliers(counters.origins, counters.total_heat, self.mix, now)
-        return Query(intent, history, seconds, now, *taste, segments, *trends)
+        decay, shares, trend = multipliers(counters.origins, counters.total_heat, self.mix, now)
+        return Query(
+            intent,
+            history,
+            seconds,
+            now,
+            taken,
+            habits,
+            anchors,
+            weights,
+            summary,
+            segments,
+            decay,
+            shares,
+            trend,
+        )
 
     def _stated_interests(self, attributes: Mapping[str, Any]) -> np.ndarray:
         """The most popular products of each category or brand that a user's attributes name."""

@@ -43,7 +43,7 @@ class Recipe:
                 and len(sizes) <= len(holders) / 2
                 and ("list" in column.types or len(sizes) <= max(50, len(holders) / 8))
             ):
-                facets.append((coverage * -(shares @ np.log(shares)), name))
+                facets.append((coverage * -float(shares @ np.log(shares)), name))
             elif _reads_as_words(catalogue, name, holders):
                 texts.append((coverage, name))
         chosen = _best(numbers, NUMBERS)

@@ -11,7 +11,7 @@ from ranking.ranker import Ranker
 from training.rows import TOP_LABEL, Group, Rows
 
 FEWEST_GROUPS, FEWEST_USERS = 50, 5
-MOST_TREES, FEWEST_TREES = 250, 40
+MOST_TREES, FEWEST_TREES, PATIENCE = 250, 40, 40
 HELD_OUT_ONE_IN = 6
 
 PARAMETERS: dict[str, Any] = {
@@ -54,8 +54,13 @@ def fit_ranker(
     checked = dataset_of(
         [group for group in rows.groups if group.user in held_out], parameters, fitted
     )
-    stopping = lightgbm.early_stopping(40, verbose=False)
-    booster = lightgbm.train(parameters, fitted, most_trees, [checked], callbacks=[stopping])
+    stopping = lightgbm.early_stopping(PATIENCE, verbose=False)
+    booster = lightgbm.train(
+        parameters, fitted, most_trees, [checked], keep_training_booster=True, callbacks=[stopping]
+    )
+    # On few users, a handful of trees can look best by luck.
+    booster.best_iteration = max(booster.best_iteration, FEWEST_TREES)
+    booster = lightgbm.Booster(model_str=booster.model_to_string())
     return Ranker.of(booster, rows.names)
 
 

@@ -7,14 +7,18 @@ from rerank.spelling import unknown
 
 
 class TrainingSettings(Section):
-    every_hours: float | None = Field(None, gt=0, description="`serve` retrains this often.")
-    sources: list[str] | None = Field(
-        None, min_length=1, description="By default, those that earn their serving time."
+    every_hours: float | None = Field(
+        default=None, gt=0, description="`serve` retrains this often."
     )
-    seed: int = Field(0, ge=0, lt=2**31, description="One seed and one log give one model.")
-    keep_models: int = Field(5, ge=2, description="Older versions are deleted.")
+    sources: list[str] | None = Field(
+        default=None, min_length=1, description="By default, those that earn their serving time."
+    )
+    seed: int = Field(default=0, ge=0, lt=2**31, description="One seed and one log give one model.")
+    keep_models: int = Field(default=5, ge=2, description="Older versions are deleted.")
     coverage_floor: float = Field(
-        1.0, ge=0, description="A model must show this many times the items that popularity does."
+        default=1.0,
+        ge=0,
+        description="A model must show this many times the items that popularity does.",
     )
 
     @field_validator("sources")

@@ -52,7 +52,8 @@ class Timeline:
         self._records_by_user = self.records[self.by_user]
 
         self._context_of = events["context"].rank("dense").fill_null(0).to_numpy()
-        self._contexts = [{}, *map(orjson.loads, events["context"].drop_nulls().unique().sort())]
+        contexts = map(orjson.loads, events["context"].drop_nulls().unique().sort())
+        self._contexts: list[dict[str, Any]] = [{}, *contexts]
 
         firsts = events.select("item_id").with_row_index("position")
         self.first_mentions = firsts.unique("item_id", keep="first", maintain_order=True)
@@ -74,7 +75,8 @@ class Timeline:
 
     def attributes(self, user: int, seconds: float = np.inf) -> dict[str, Any]:
         """A user's first known attributes also hold for the time before them."""
-        patches, merged = self._patches.get(user, []), {}
+        patches = self._patches.get(user, [])
+        merged: dict[str, Any] = {}
         for _, patch in patches[: bisect_right(patches, seconds, 1, key=lambda each: each[0])]:
             merged |= patch
         return {name: value for name, value in merged.items() if value is not None}

@@ -30,6 +30,7 @@ NAMED_QUOTA = 40
 ALWAYS_KEPT = {
     "trending": "it serves users with no history",
     "ials": "it gives new items a vector, and diversity its measure",
+    "covisitation": "it links items that are newer than the model",
     "new_arrivals": "it brings in items that nobody has taken yet",
     "repeats": "it brings back the user's own items",
 }
@@ -127,9 +128,9 @@ class Trainer:
         for intent, plan in offered.items():
             rows = tried.get(intent, Rows([], [], list(plan)))
             usable = {name: quota for name, quota in plan.items() if name in rows.owners}
-            named = [*self.named_sources.get(intent, ()), *(self.settings.sources or ())]
+            asked_for = [*self.named_sources.get(intent, ()), *(self.settings.sources or ())]
             needed = ALWAYS_KEPT | KEPT_FOR_INTENT.get(intent, {})
-            needed |= dict.fromkeys(named, "the config names it")
+            needed |= dict.fromkeys(asked_for, "the config names it")
             self.plans[intent], verdicts = select(intent, usable, rows, needed)
             self.verdicts += verdicts
 

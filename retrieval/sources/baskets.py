@@ -10,7 +10,7 @@ from retrieval.sources.item2item import cosine_neighbours
 
 class Baskets(NeighbourSource):
     name = "baskets"
-    cost = 20
+    cost = 15
     usually_helps = True
 
     @classmethod

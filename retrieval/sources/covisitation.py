@@ -28,7 +28,7 @@ class Covisitation(TallySource):
     """Needs no training, so it also links items that are newer than the model."""
 
     name = "covisitation"
-    cost = 30
+    cost = 35
     usually_helps = True
 
     def add_votes(self, query: Query) -> int:

@@ -18,7 +18,7 @@ class Fpmc(FactorSource):
 
     name = "fpmc"
     views = ("next",)
-    cost = 25
+    cost = 45
 
     @classmethod
     def fit(cls, data: Interactions) -> Arrays | None:

@@ -18,7 +18,7 @@ USERS_PER_ITEM, ITEMS_PER_USER = 2000, 300
 
 class Item2Item(NeighbourSource):
     name = "item2item"
-    cost = 20
+    cost = 15
     usually_helps = True
 
     @classmethod

@@ -22,7 +22,7 @@ class Transitions(NeighbourSource):
     """A later event's vote falls with the moments and the time in between."""
 
     name = "transitions"
-    cost = 20
+    cost = 15
     usually_helps = True
     anchors = 32
 
