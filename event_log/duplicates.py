@@ -70,12 +70,21 @@ class _Search:
         return keys != 0
 
     def match_contents(self, has_event_id: Mask, has_order: Mask) -> None:
-        keys = self._keys("item_id", "user_id", "anonymous_id", "event", "timestamp")
+        columns = ("item_id", "user_id", "anonymous_id", "event", "timestamp")
+        keys = self._keys(*columns, of_parts=self._overlap_another_source())
         for rows in self._sharing_a_key(keys):
             at = rows["row"].to_numpy()
             rows = rows.with_columns(has_event_id=has_event_id[at], has_order=has_order[at])
             settled = pl.any_horizontal(pl.col("has_event_id", "has_order").all().over("key"))
             self._pair_between_sources(rows.filter(~settled))
+
+    def _overlap_another_source(self) -> Mask:
+        """By part, in time. It spares hashing years of history that live events came after."""
+        time = pl.col("timestamp").dt.epoch()
+        spans = pl.collect_all(p.scan.select(time.min(), last=time.max()) for p in self.parts)
+        first, last = pl.concat(spans).to_numpy().T
+        overlap = (first[:, None] <= last) & (first <= last[:, None])
+        return (overlap & (self.sources[:, None] != self.sources)).any(axis=1)
 
     def _pair_between_sources(self, rows: pl.DataFrame) -> None:
         """A source's nth row with a key repeats an earlier source's nth row with that key."""
@@ -88,11 +97,17 @@ class _Search:
         rows = rows.with_columns(nth=pl.col("place") - run_start)
         self.repeated[rows.filter(~pl.struct("key", "nth").is_first_distinct())["row"]] = True
 
-    def _keys(self, required: str, *others: str) -> NDArray[np.uint64]:
-        """Each row's hash of the columns, or 0 where the required one is null."""
+    def _keys(
+        self, required: str, *others: str, of_parts: Mask | None = None
+    ) -> NDArray[np.uint64]:
+        """Each row's hash of the columns; 0 if the required one is null, or its part left out."""
         keys = np.zeros(self.ends[-1], np.uint64)
-        key = pl.when(pl.col(required).is_not_null()).then(row_hash(required, *others)).otherwise(0)
-        for part, end in zip(self.parts, self.ends, strict=True):
+        key = (
+            pl.when(pl.col(required).is_not_null()).then(_row_hash(required, *others)).otherwise(0)
+        )
+        for index, (part, end) in enumerate(zip(self.parts, self.ends, strict=True)):
+            if of_parts is not None and not of_parts[index]:
+                continue
             if part.scan.select(pl.col(required).count()).collect().item():
                 keys[end - part.rows : end] = part.scan.select(key).collect().to_series().to_numpy()
         return keys
@@ -116,7 +131,7 @@ class _Search:
                 yield rows.with_columns(source=self.sources[part])
 
 
-def row_hash(*columns: str) -> pl.Expr:
+def _row_hash(*columns: str) -> pl.Expr:
     """A 64-bit hash of the columns. It may change between versions of Polars."""
     combined = pl.col(columns[0]).hash()
     for name in columns[1:]:

@@ -2,7 +2,6 @@
 
 import polars as pl
 
-FORMULA = r"^[=+\-@\t\r]"
 _NUMBER = r"^[+-]\d+([.,]\d+)?$"
 # Text that already starts with the guard gets another, so that taking one off is exact.
 _GUARDED = r"^'*[=+\-@\t\r]"
