@@ -15,11 +15,13 @@ from retrieval.prefetch import prefetch
 from retrieval.query import LONG, SHORT, Query
 from retrieval.tally import TallySource, vote
 
-ANCHORS = 24
+ANCHORS = 40
 # The visits walked in all, shared out among the anchors, and the steps each way in a visit.
-VISITS, STEPS = 300, 8
+VISITS, STEPS = 600, 10
 VISITS_PER_ANCHOR = 64
-BACKWARD_WEIGHT = 0.6
+BACKWARD_WEIGHT = 0.8
+# A visit this many visits old counts half.
+HALF_AGE = 16
 
 _MASK = CAPACITY - 1
 
@@ -28,7 +30,7 @@ class Covisitation(TallySource):
     """Needs no training, so it also links items that are newer than the model."""
 
     name = "covisitation"
-    cost = 35
+    cost = 60
     usually_helps = True
 
     def add_votes(self, query: Query) -> int:
@@ -88,7 +90,7 @@ def _walk(
         short, long = weights[place, SHORT], max(weights[place, LONG], np.float32(1e-6))
         time = np.int64(ring[visit & _MASK, TIME])
         for link, sign in ((VISITOR_AFTER, 1), (VISITOR_BEFORE, -1)):
-            event, weight = visit, np.float32((1 if sign > 0 else BACKWARD_WEIGHT) / (8 + age))
+            event, weight = visit, np.float32((1 if sign > 0 else BACKWARD_WEIGHT) / (HALF_AGE + age))
             for _ in range(STEPS):
                 distance = np.int64(ring[np.uint64(event & _MASK), np.uint64(link)])
                 event += sign * distance

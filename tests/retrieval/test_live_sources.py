@@ -67,7 +67,7 @@ def test_covisitation_is_a_plain_walk_of_the_latest_visits():
                 for steps, (_, item_id, _, time) in enumerate(others[: covisitation.STEPS], 1):
                     vote = (
                         weight
-                        / (8 + age)
+                        / (covisitation.HALF_AGE + age)
                         * 0.85**steps
                         * (1 if abs(time - visit[3]) < HOUR else 0.4)
                     )
