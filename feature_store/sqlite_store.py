@@ -91,26 +91,28 @@ class SqliteStore:
             return True
 
     def write(self, table: str, writes: Sequence[Write]) -> list[int]:
-        lengths = []
-        lines = defaultdict(list)
+        lengths = [0] * len(writes)
+        by_key, lines = defaultdict(list), defaultdict(list)
         with self._transaction() as database:
             now = time.time()
-            for partition, line, key, data, ttl, dedupe_key, dedupe_ttl in writes:
-                claim = (dedupe_key, now + dedupe_ttl, now)
-                if dedupe_key and not database.execute(CLAIM, claim).rowcount:
-                    lengths.append(DUPLICATE)
+            for index, write in enumerate(writes):
+                claim = (write.dedupe_key, now + write.dedupe_ttl, now)
+                if write.dedupe_key and not database.execute(CLAIM, claim).rowcount:
+                    lengths[index] = DUPLICATE
                     continue
-                addition = (key, now + ttl if ttl else FOREVER, data, now)
-                lengths.append(database.execute(APPEND, addition).fetchone()[0] if key else 0)
-                if line:
-                    lines[partition].append(line)
-            heads = self.read([head_key(partition) for partition in lines])
-            for (partition, kept), head in zip(lines.items(), heads, strict=True):
-                previous = int(head or 0)
-                offset = max(previous + 1, int(now * 1e6))
-                entry = (partition, offset, previous, table, b"".join(kept))
-                database.execute("INSERT INTO journal VALUES (?, ?, ?, ?, ?)", entry)
-                database.execute(PUT, (head_key(partition), FOREVER, b"%d" % offset))
+                if write.key:
+                    by_key[write.key].append(index)
+                if write.line:
+                    lines[write.partition].append(write.line)
+            # One append for each key, because each rewrites the whole value.
+            for key, indexes in by_key.items():
+                data = b"".join(writes[index].data for index in indexes)
+                expires = max(now + writes[i].ttl if writes[i].ttl else FOREVER for i in indexes)
+                (length,) = database.execute(APPEND, (key, expires, data, now)).fetchone()
+                for index in reversed(indexes):
+                    lengths[index] = length
+                    length -= len(writes[index].data)
+            self._add_entries(database, table, lines)
         return lengths
 
     def entries(self, after: Mapping[str, int], limit: int) -> list[Entry]:
@@ -127,6 +129,17 @@ class SqliteStore:
 
     def close(self) -> None:
         self._local = threading.local()
+
+    def _add_entries(
+        self, database: sqlite3.Connection, table: str, lines: Mapping[str, list[bytes]]
+    ) -> None:
+        heads = self.read([head_key(partition) for partition in lines])
+        for (partition, kept), head in zip(lines.items(), heads, strict=True):
+            previous = int(head or 0)
+            offset = max(previous + 1, time.time_ns() // 1000)
+            entry = (partition, offset, previous, table, b"".join(kept))
+            database.execute("INSERT INTO journal VALUES (?, ?, ?, ?, ?)", entry)
+            database.execute(PUT, (head_key(partition), FOREVER, b"%d" % offset))
 
     def _database(self) -> sqlite3.Connection:
         database = getattr(self._local, "database", None)
