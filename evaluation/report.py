@@ -14,7 +14,7 @@ from feature_store.counters import EVENTS
 from pipeline.scorer import Scorer
 
 _CONTENDERS = {"model": RANKER, "popularity": POPULARITY}
-NOTABLE_ECHO_SHARE = 0.3
+NOTABLE_ECHO_SHARE, NOTABLE_QUESTIONS = 0.3, 20
 CURVE_POINTS = 40
 
 
@@ -82,8 +82,8 @@ def _exposure_curve(shown: np.ndarray) -> list[list[float]]:
 
 
 def _warnings(trials: Trials, report: Report | None) -> Iterator[str]:
-    if trials.refusal:
-        yield f"not judged, as its requests are refused. {trials.refusal}"
+    if report is None and trials.asked >= NOTABLE_QUESTIONS:
+        yield "not judged, as it could have shown nothing that users took. Check its filters."
     for reason, count in trials.failures.items():
         yield f"{count:,} lists fell to a lower tier ({reason})."
     for source, count in trials.failed_sources.items():

@@ -84,7 +84,7 @@ class Products:
 
     def listing(self, rng: np.random.Generator) -> pl.DataFrame:
         """A row for each variant, in order of `product`."""
-        rows = []
+        rows: list[tuple] = []
         for product, noun in enumerate(rng.integers(1 << 16, size=len(self.aisle))):
             aisle, brand = AISLES[self.aisle[product]], BRANDS[self.brand[product]]
             title = f"{brand} {STYLES[self.style[product]]} {aisle.nouns[noun % len(aisle.nouns)]}"

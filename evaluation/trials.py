@@ -59,6 +59,7 @@ class Scores:
 class Trials:
     """The fields after `offered` describe the model's own lists."""
 
+    asked: int = 0
     each: list[Trial] = field(default_factory=list)
     offered: np.ndarray = field(default_factory=lambda: np.empty(0, np.bool_))
     """The products that were eligible for some question."""
@@ -70,8 +71,6 @@ class Trials:
     candidate_counts: list[int] = field(default_factory=list)
     features: list[np.ndarray] = field(default_factory=list)
     """Some candidates' features, `[feature, candidate]`."""
-    refusal: str | None = None
-    """Why the surface would not serve its questions."""
 
     def lists(self, contender: str) -> np.ndarray:
         return metrics.padded([trial.lists[contender] for trial in self.each])

@@ -71,7 +71,7 @@ def compare(
             row = {"name": name, "surface": surface, **surfaces[surface], **facts}
             rows.append(row | {"surfaces": surfaces})
     if not rows:
-        raise ShortlistError(next((t.refusal for t in heard.values() if t.refusal), _TOO_LITTLE))
+        raise ShortlistError(_TOO_LITTLE)
     return sorted(rows, key=lambda row: (SURFACES.index(row["surface"]), -row["ndcg"]))
 
 

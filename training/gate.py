@@ -27,7 +27,7 @@ class Check:
     detail: str
 
 
-def soundness(model: Model, surfaces: Mapping[str, Trials]) -> list[Check]:
+def soundness(model: Model) -> list[Check]:
     """The checks that even a first model must pass."""
     is_finite = model.is_finite()
     detail = "Every number is finite." if is_finite else "It holds NaN or infinity."
@@ -38,11 +38,14 @@ def soundness(model: Model, surfaces: Mapping[str, Trials]) -> list[Check]:
             detail = f"The {name} index finds {recall:.0%} of the best items; "
             detail += f"it needs {RECALL_FLOOR:.0%}."
             checks.append(Check("index recall", recall >= RECALL_FLOOR, detail))
-    if surfaces:
-        failures = sorted({reason for trials in surfaces.values() for reason in trials.failures})
-        detail = f"Requests fell back: {', '.join(failures)}." if failures else "No stage failed."
-        checks.append(Check("serving", not failures, detail))
     return checks
+
+
+def serving(surfaces: Mapping[str, Trials]) -> Check:
+    """A first model must pass this too."""
+    failures = sorted({reason for trials in surfaces.values() for reason in trials.failures})
+    detail = f"Requests fell back: {', '.join(failures)}." if failures else "No stage failed."
+    return Check("serving", not failures, detail)
 
 
 def against_popularity(surfaces: Mapping[str, Trials], coverage_floor: float) -> Iterator[Check]:
@@ -75,7 +78,7 @@ def _coverage(trials: Trials, floor: float) -> Check:
     if len({trial.user for trial in trials.each}) < FEWEST_USERS:
         return Check("coverage", None, "Too few users to tell.")
     own, popular = (len(np.setdiff1d(trials.lists(each), -1)) for each in (RANKER, POPULARITY))
-    expected = min(floor * popular, np.count_nonzero(trials.offered))
+    expected = min(floor * popular, int(trials.offered.sum()))
     # A count of rarely listed items is noisy by about its square root.
     needed = max(0, math.ceil(expected - 2 * math.sqrt(expected)))
     detail = f"home showed {own:,} items and popularity {popular:,}; it needs {needed:,}."

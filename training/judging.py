@@ -18,7 +18,6 @@ from feature_store.event_types import PURCHASE
 from pipeline.model import Model
 from pipeline.scorer import Scorer
 from pipeline.settings import PipelineSettings
-from shortlist.errors import ShortlistError
 from shortlist.recommendations import RecommendRequest
 from training.questions import Question, Questions
 from training.replay import Replay
@@ -72,11 +71,8 @@ class Judge:
         """Each surface's trials. A question is dropped if none of its answers was eligible."""
         for number, question in enumerate(questions):
             trials = self.surfaces.setdefault(question.intent, Trials())
-            try:
-                listings = self._listings(question, contenders(question.intent))
-            except ShortlistError as error:
-                trials.refusal = str(error)
-                continue
+            trials.asked += 1
+            listings = self._listings(question, contenders(question.intent))
             if own := listings.get(RANKER):
                 _count_failures(trials, own)
             search = next((each.search for each in listings.values() if each.search), None)
@@ -119,7 +115,7 @@ class Judge:
         seeds = self.rows_of(question.seeds)
         variants = self._catalogue.first_variant[seeds[seeds >= 0]].tolist()
         request = RecommendRequest.model_construct(
-            user_id=f"user {question.user}",
+            user_id=f"user {question.user}",  # The timeline keeps no ids; filters need one.
             surface=question.intent,
             limit=K,
             item_ids=[self._catalogue.item_id(variant) for variant in variants if variant >= 0],

@@ -47,6 +47,10 @@ def _current(trainer: Trainer, registry: Registry) -> Model | None:
         return None
 
 
+def _unjudged(*checks: Check) -> tuple[Report, list[Check]]:
+    return {"surfaces": {}, "warnings": []}, list(checks)
+
+
 class Candidate:
     """The new model, judged on events that neither it nor the current one has seen."""
 
@@ -63,19 +67,11 @@ class Candidate:
     def build(self) -> tuple[Model, Report]:
         trainer, cut = self._trainer, self._cut
         trainer.fit_rankers(cut)
-        report: Report = {"surfaces": {}, "warnings": []}
-        surfaces: dict[str, Trials] = {}
-        questions = questions_from(trainer.questions, cut) if cut < np.inf else []
-        if questions:
-            judge = Judge(trainer.model_at(cut), trainer.replay, cut, self._config)
-            trainer.progress("Judging the model")
-            report, surfaces = judge.report(questions), judge.surfaces
-            del judge  # Its model need not share memory with the next.
-        if not report["surfaces"]:
-            trainer.notes.append("Too few events to judge the model on.")
-        comparisons = self._comparisons(questions, surfaces)
+        report, checks = self._judge() if cut < np.inf else _unjudged()
         model = trainer.model_at(np.inf)
-        checks = gate.soundness(model, surfaces) + comparisons
+        checks = gate.soundness(model) + checks
+        if not report["surfaces"] and all(check.passed is not False for check in checks):
+            trainer.notes.append("Too few events to judge the model on.")
         return model, report | {
             "trained_on": len(trainer.timeline),
             "passed": all(check.passed is not False for check in checks),
@@ -84,13 +80,24 @@ class Candidate:
             "notes": trainer.notes,
         }
 
+    def _judge(self) -> tuple[Report, list[Check]]:
+        trainer, cut = self._trainer, self._cut
+        model = trainer.model_at(cut)
+        if not model.is_finite():  # The kernels trust their numbers, so it must not be run.
+            return _unjudged(Check("judging", False, "Before its refit it held NaN or infinity."))
+        trainer.progress("Judging the model")
+        questions = questions_from(trainer.questions, cut)
+        judge = Judge(model, trainer.replay, cut, self._config)
+        report, surfaces = judge.report(questions), judge.surfaces
+        return report, [gate.serving(surfaces), *self._comparisons(questions, surfaces)]
+
     def _comparisons(self, questions: list[Question], surfaces: dict[str, Trials]) -> list[Check]:
         trainer, current = self._trainer, self._current
         if current is None:
             return [Check("comparisons", None, "A first model skips them.")]
         checks = list(gate.against_popularity(surfaces, trainer.settings.coverage_floor))
         name = "against the current model"
-        if current.cut >= self._cut or not questions:
+        if current.cut >= self._cut:
             detail = "Too few events follow its training: compared with popularity alone."
             return [*checks, Check(name, None, detail)]
         trainer.progress("Judging the current model")
