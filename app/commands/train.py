@@ -22,15 +22,13 @@ _OUTCOMES = {
 
 def train(
     tune: Annotated[
-        float, typer.Option(min=0, metavar="MINUTES", help="Search for better settings first.")
+        float, typer.Option(min=0, max=1440, metavar="MINUTES", help="Tune the rankers first.")
     ] = 0,
     as_json: terminal.JsonFlag = False,
 ) -> None:
     """Fit sources and rankers, judge them, and serve the new model if it passes the gate."""
     from app.home import Home
 
-    if not tune < float("inf"):
-        raise ShortlistError("--tune needs a number of minutes, such as 10.")
     try:
         with steps() as step:
             done = run_training(Home(), step, tune)

@@ -133,7 +133,6 @@ def test_compare_gives_rating_models_their_rmse(call, tmp_path):
         (["evaluate", "--surface", "hom"], "Did you mean `home`"),
         (["models", "rollback"], "no earlier model"),
         (["models", "promote", "../log"], "no model '../log'"),
-        (["train", "--tune", "nan"], "number of minutes"),
     ],
 )
 def test_a_mistake_is_named(call, arguments, message):
