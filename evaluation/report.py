@@ -24,7 +24,7 @@ def summarise(surfaces: Mapping[str, Trials], scorer: Scorer) -> Report:
     warnings = [
         f"{name}: {warning}"
         for name, trials in surfaces.items()
-        for warning in _warnings(trials, judged.get(name))
+        for warning in _warnings(name, trials, judged.get(name))
     ]
     return {"k": metrics.K, "surfaces": judged, "warnings": warnings}
 
@@ -81,7 +81,7 @@ def _exposure_curve(shown: np.ndarray) -> list[list[float]]:
     return [[int(top), round(float(shares[top - 1]), 4)] for top in tops]
 
 
-def _warnings(trials: Trials, report: Report | None) -> Iterator[str]:
+def _warnings(name: str, trials: Trials, report: Report | None) -> Iterator[str]:
     if report is None and trials.asked >= NOTABLE_QUESTIONS:
         yield "not judged, as it could have shown nothing that users took. Check its filters."
     for reason, count in trials.failures.items():
@@ -90,7 +90,7 @@ def _warnings(trials: Trials, report: Report | None) -> Iterator[str]:
         yield f"the source {source} failed on {count:,} lists."
     if report is None:
         return
-    if report["ndcg_lead"]["high"] < 0:
+    if report["ndcg_lead"]["high"] < 0 and name != "similar":  # That one puts likeness first.
         yield "popularity predicts what users take better than the model does."
     if report["echo_share"] > NOTABLE_ECHO_SHARE:
         yield (

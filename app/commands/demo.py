@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from app.home import Home
 
 HOST, USUAL_PORT = "127.0.0.1", 8000
-USERS, PRODUCTS = 300, 200
+USERS, PRODUCTS = 150, 180
 
 
 def demo(
