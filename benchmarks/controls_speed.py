@@ -86,15 +86,17 @@ def cases(service: Shortlist, item_count: int) -> dict[str, list[dict]]:
 def measure_requests(service: Shortlist, item_count: int, rounds: int) -> None:
     bodies = cases(service, item_count)
     routes = {name: "rank" if name.startswith("rank") else "recommend" for name in bodies}
-    rates: dict[str, list[float]] = {name: [] for name in bodies}
-    for _ in range(rounds):
-        for name in bodies:
-            rates[name].append(load(service, f"/v1/{routes[name]}", bodies[name], 1)[0])
-    print("| Request | µs | Against home | Tier |\n|---|---|---|---|")
-    for name, measured in rates.items():
-        cost = statistics.median(a / b for a, b in zip(rates["home"], measured, strict=True))
+    runs = [
+        {name: load(service, f"/v1/{routes[name]}", bodies[name], 1) for name in bodies}
+        for _ in range(rounds)
+    ]
+    print("| Request | µs | Against home | Worker CPU against home | Tier |", "|---" * 5, sep="\n")
+    for name in bodies:
+        rate = statistics.median(run[name][0] for run in runs)
+        cost = statistics.median(run["home"][0] / run[name][0] for run in runs)
+        cpu = statistics.median(run[name][1] / run["home"][1] for run in runs)
         tier = service.post(routes[name], bodies[name][0])["tier"]
-        print(f"| {name} | {1e6 / statistics.median(measured):.0f} | {cost:.2f}x | {tier} |")
+        print(f"| {name} | {1e6 / rate:.0f} | {cost:.2f}x | {cpu:.2f}x | {tier} |")
 
 
 def measure_batch(service: Shortlist, scratch: Path) -> None:

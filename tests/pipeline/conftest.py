@@ -4,6 +4,7 @@ import pytest
 from event_log.importing import import_files
 from event_log.log import EventLog
 from feature_store.event_types import EventTypes
+from pipeline.settings import INTENTS
 from tests.pipeline.storefront import ITEMS, Storefront, purchases
 from training.timeline import Timeline
 from training.trainer import train_model
@@ -20,7 +21,7 @@ def model(tmp_path_factory):
     log = EventLog(folder / "log")
     import_files(log, folder / "events", folder / "items")
     with pytest.MonkeyPatch.context() as patch:  # Less work, for a model that is good enough.
-        patch.setattr("training.trainer.QUESTIONS", {"home": 900, "reorder": 300, "similar": 300})
+        patch.setattr("training.trainer.QUESTIONS", dict.fromkeys(INTENTS, 200) | {"home": 900})
         patch.setattr("training.folds.MOST_FOLDS", 2)
         return train_model(Timeline(log.view(), EventTypes()))
 
