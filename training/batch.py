@@ -4,7 +4,7 @@ import multiprocessing
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
@@ -107,7 +107,12 @@ def _each(work: Callable, chunks: list, parts: list, processes: int) -> Iterator
             _opened.cache_clear()
         return
     with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn")) as pool:
-        yield from pool.map(work, chunks, parts)
+        try:
+            yield from pool.map(work, chunks, parts)
+        except BrokenExecutor as error:
+            raise ShortlistError(
+                "A worker process died, perhaps short of memory. Try again with fewer --workers."
+            ) from error
 
 
 @cache
