@@ -15,8 +15,9 @@ demo: $(UV)
 	$(BIN)/shortlist demo $(ARGS)
 
 # A file's tests share trained models and servers, so each file stays on one worker.
+# The workers fill the cores already, and native thread pools crawl when they have to share one.
 test: install redis
-	$(BIN)/pytest -q -n 2 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .
