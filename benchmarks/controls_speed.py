@@ -100,7 +100,7 @@ def measure_requests(service: Shortlist, item_count: int, rounds: int) -> None:
 
 
 def measure_batch(service: Shortlist, scratch: Path) -> None:
-    """Start-up is the time of a run with few lists; each known user is listed many times over."""
+    """Lists each known user many times over, and times the second half, with the final write."""
     from app.commands.batch import Opener
     from shortlist.recommendations import RecommendRequest
     from training.batch import CHUNK_USERS, write_lists
@@ -112,14 +112,13 @@ def measure_batch(service: Shortlist, scratch: Path) -> None:
     )
     home = service.home()
     opener = Opener(home.folder, home.redis_url, home.registry.current_version())
-    users, seconds = known_users(home.log.view()), []
-    few = 4 * CHUNK_USERS
-    for count in (few, few + BATCH_LISTS):
-        started = time.perf_counter()
-        user_ids = np.resize(users, count).tolist()
-        write_lists(opener, RecommendRequest(surface="email"), user_ids, scratch / "a.parquet", 2)
-        seconds.append(time.perf_counter() - started)
-    print(f"batch: {BATCH_LISTS / (seconds[1] - seconds[0]):,.0f} lists a second on 2 cores")
+    user_ids = np.resize(known_users(home.log.view()), BATCH_LISTS).tolist()
+    request, out = RecommendRequest(surface="email"), scratch / "many.parquet"
+    times: list[float] = []
+    write_lists(opener, request, user_ids, out, 2, lambda _: times.append(time.perf_counter()))
+    timed = len(times) // 2
+    rate = timed * CHUNK_USERS / (time.perf_counter() - times[-timed - 1])
+    print(f"batch: {rate:,.0f} lists a second on 2 cores, after start-up")
 
 
 def main() -> None:

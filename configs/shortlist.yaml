@@ -83,7 +83,7 @@ training:
   # sources: [trending, ials, ease]  # By default, those that earn their serving time.
   seed: 0                   # One seed and one log give one model.
   keep_models: 5            # Older versions are deleted.
-  coverage_floor: 1.0       # A model must show this many times the items that popularity does.
+  coverage_floor: 0.5       # A model must show this many times the items that popularity does.
 
 # --- The feature store (docs/operations.md) -----------------------------------------------------
 store:
