@@ -18,8 +18,10 @@ def value_key(value: Any) -> int:
     """Equal values get equal keys: 5 and 5.0 do, but 5, "5" and true do not."""
     if isinstance(value, str):
         return key_of(value)
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
     if isinstance(value, int | float) and not isinstance(value, bool):
-        return key_of(f"\0{value + 0.0!r}")
+        return key_of(f"\0{value!r}")
     return key_of("\0" + orjson.dumps(value, option=orjson.OPT_SORT_KEYS).decode())
 
 

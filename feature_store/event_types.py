@@ -39,7 +39,7 @@ BUILT_IN = {
 
 KINDS = 1 << 16
 # Bits of `EventTypes.flags`.
-CART, PURCHASE, RATING = 1, 2, 4
+CART, PURCHASE, RATING, REFUND = 1, 2, 4, 8
 
 
 def kind_of(name: str) -> int:
@@ -76,6 +76,7 @@ class EventTypes:
             self.weights[kind] = -1 if event_type.negative else event_type.weight
             self.flags[kind] = {"browse": 0, "cart": CART, "purchase": PURCHASE}[event_type.stage]
             self.flags[kind] |= RATING * (event_type.value == "rating")
+            self.flags[kind] |= REFUND * (event_type.negative and event_type.value == "amount")
 
     def is_known(self, name: str) -> bool:
         return name == "impression" or name in self.by_name

@@ -19,13 +19,10 @@ from retrieval.popular import Popular
 from retrieval.query import Query
 from retrieval.recipe import Recipe
 from retrieval.sources.ials import Ials
-from retrieval.table import INTENTS, SOURCES
+from retrieval.table import SOURCES
 from retrieval.traits import Traits
 from retrieval.trend import EVEN_MIX
 from shortlist.errors import ShortlistError
-
-# What works from live counters alone.
-_PLAN_WITHOUT_MODEL = {"trending": 60, "covisitation": 60}
 
 
 class Scorer:
@@ -46,8 +43,7 @@ class Scorer:
         else:
             traits = Traits(catalogue, Recipe(Recipe.choose(catalogue).facets))
             items = Items(mirror, traits, Audience(), EVEN_MIX, 0)
-            fitted, groups = {name: {} for name in _PLAN_WITHOUT_MODEL}, {}
-            plans = dict.fromkeys(INTENTS, _PLAN_WITHOUT_MODEL)
+            fitted, plans, groups = {}, {}, {}
         self.items, self._popular = items, Popular(items)
         self.sources = {name: SOURCES[name](arrays, items) for name, arrays in fitted.items()}
         built = {name: GROUPS[name](arrays, items) for name, arrays in groups.items()}
@@ -143,10 +139,12 @@ class Scorer:
         records = np.zeros(min(count, 3), RECORD)
         records["item"] = self.mirror.catalogue.product_keys[: len(records)]
         allowed = np.ones(count, np.bool_)
+        state = UserState(records.tobytes())
+        self.popular(self.query(state, time.time(), "home"), allowed, 10)
         for intent in self.retrievers:
-            query = self.query(UserState(records.tobytes()), time.time(), intent)
-            self.popular(query, allowed, 10)
+            query = self.query(state, time.time(), intent)
             candidates = self.retrieve(query, allowed)
             self.fuse(query, candidates)
             if self.has_ranker(intent):
                 self.rank(query, candidates)
+                self.explain(query, candidates, np.arange(len(candidates.rows))[:1])

@@ -3,11 +3,14 @@
 import numpy as np
 from numba import njit
 
-from ranking.feature_group import EITHER
+from ranking.feature_group import EITHER, RISES
 
-FEATURES = dict.fromkeys(
-    ["agreement_short", "agreement_long", "agreement_times_trend", "agreement_over_trend"], EITHER
-)
+FEATURES = {
+    "agreement_short": RISES,
+    "agreement_long": RISES,
+    "agreement_times_trend": RISES,
+    "agreement_over_trend": EITHER,
+}
 
 
 def weights_of(views: list[tuple[str, str]]) -> np.ndarray:

@@ -8,6 +8,7 @@ from ranking import agreement
 from ranking.feature_group import EITHER, FeatureGroup
 from ranking.features.affinity import Affinity
 from ranking.features.closeness import Closeness
+from ranking.features.exposure import Exposure
 from ranking.features.item_habits import ItemHabits
 from ranking.features.own_history import OwnHistory
 from ranking.features.popularity import Popularity
@@ -16,7 +17,8 @@ from retrieval.candidates import Candidates, standings
 from retrieval.query import Query
 
 GROUPS: dict[str, type[FeatureGroup]] = {
-    group.name: group for group in (Popularity, ItemHabits, OwnHistory, Affinity, Closeness, User)
+    group.name: group
+    for group in (Popularity, ItemHabits, OwnHistory, Exposure, Affinity, Closeness, User)
 }
 # Only these surfaces are trained with items that the user has already taken.
 INTENTS_WITH_REPEATS = ("reorder", "cart")

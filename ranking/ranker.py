@@ -1,4 +1,4 @@
-"""A fitted ranker: LightGBM's text, and the same trees in the form that serves quickly."""
+"""A fitted ranker: a linear start, and LightGBM's trees both as text and in a form that is quick."""
 
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from feature_store.arrays import Arrays
+from ranking.linear import Linear
 from ranking.trees import Trees, flatten
 
 if TYPE_CHECKING:
@@ -15,19 +16,26 @@ if TYPE_CHECKING:
 class Ranker:
     def __init__(self, feature_names: list[str], text: str, arrays: Arrays) -> None:
         self.feature_names, self.text, self.arrays = feature_names, text, arrays
-        self.score = Trees(arrays).predict
+        self._trees, self._linear = Trees(arrays), Linear(arrays, len(feature_names))
 
     @classmethod
-    def of(cls, booster: "lightgbm.Booster", feature_names: list[str]) -> "Ranker":
-        return cls(feature_names, booster.model_to_string(), flatten(booster.dump_model()))
+    def of(
+        cls, booster: "lightgbm.Booster", feature_names: list[str], linear: Arrays | None = None
+    ) -> "Ranker":
+        arrays = flatten(booster.dump_model()) | (linear or {})
+        return cls(feature_names, booster.model_to_string(), arrays)
+
+    def score(self, features: np.ndarray) -> np.ndarray:
+        """For the columns of float32 `features[feature, candidate]`."""
+        return self._linear.predict(features) + self._trees.predict(features)
 
     def contributions(self, features: np.ndarray) -> np.ndarray:
         """SHAP values, `[candidate, feature]`, for `features[feature, candidate]`."""
         shap = self.booster.predict(features.T, pred_contrib=True, num_threads=1)
-        return np.asarray(shap)[:, :-1]
+        return np.asarray(shap)[:, :-1] + self._linear.contributions(np.ascontiguousarray(features))
 
     @cached_property
     def booster(self) -> "lightgbm.Booster":
-        import lightgbm  # Here, as a worker that explains nothing never needs it.
+        import lightgbm  # Here, as it is slow to import and only explanations need it.
 
         return lightgbm.Booster(model_str=self.text)

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-DEFAULT_STRENGTH = 0.05
+DEFAULT_STRENGTH = 0.02
 # Candidates' merits run from here to 1. Being above a fifth, a factor of 5 outweighs any score.
 LOWEST_MERIT = 0.21
 # The cost grows with the square of the places that are diversified.

@@ -5,15 +5,30 @@ from numba import njit
 from pydantic import Field
 
 from feature_store.clock import DAY
-from feature_store.event_types import CART, IMPRESSION, KINDS, PURCHASE, RATING, EventTypes, kind_of
+from feature_store.event_types import (
+    CART,
+    IMPRESSION,
+    KINDS,
+    PURCHASE,
+    RATING,
+    REFUND,
+    EventTypes,
+    kind_of,
+)
 from feature_store.history import History
+from feature_store.records import WINDOW
 from rerank.section import Section
 
 _REJECTED = 2
+# Whoever has bought a thing this often and returns one has a broken one, not a dislike.
+REGULAR_PURCHASES = 3
 
 
 class SeenPolicy(Section):
-    """A disliked or returned item is left out whatever this says, until it is taken again."""
+    """A disliked or returned item is left out whatever this says, until it is taken again.
+
+    A return of something that the user buys regularly does not count.
+    """
 
     events: list[str] | None = Field(default=None, description="By default, all but `impression`.")
     days: float | None = Field(default=None, gt=0, description="Older events don't count.")
@@ -78,7 +93,10 @@ def _clear_rejected(
         for index in range(start, end):
             row, kind = rows[index], kinds[index]
             rated_low = flags[kind] & RATING != 0 and values[index] < low_rating
-            if marks[row] and (weights[kind] < 0 or rated_low):
+            purchases = 0
+            for earlier in range(max(0, end - WINDOW), end if flags[kind] & REFUND else 0):
+                purchases += rows[earlier] == row and flags[kinds[earlier]] & PURCHASE > 0
+            if marks[row] and (weights[kind] < 0 or rated_low) and purchases < REGULAR_PURCHASES:
                 marks[row] = _REJECTED
         start = end
     for row in rows:

@@ -163,7 +163,7 @@ def standings(scores: np.ndarray, ranks: np.ndarray, relative: np.ndarray) -> No
         for place in range(scores.shape[1]):
             relative[line, place] = max(scores[line, place] / highest, np.float32(-1))
         for place in range(scores.shape[1]):
-            halvings = min((0x3F800000 - bits[line, place]) >> 19, 255)
+            halvings = min(max(0x3F800000 - bits[line, place], 0) >> 19, 255)
             buckets[place] = halvings if bits[line, place] > 0 else 256
         for bucket in range(257):
             better[bucket] = 0

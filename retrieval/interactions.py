@@ -7,12 +7,13 @@ import numpy as np
 import scipy.sparse as sp
 
 from feature_store.event_types import RATING
-from retrieval.traits import Traits
+from retrieval.traits import CODES, Traits
 
 # An event counts half as much once this share of the log has come after it. It is a share, not
 # a time, so that it suits a year of orders and a week of news alike.
-RECENCY_HALF_LIFE = 0.15
-RECENCY_FLOOR = 0.05
+RECENCY_HALF_LIFE, RECENCY_FLOOR = 0.15, 0.05
+# Which items go together changes faster than which categories people like.
+FRESHNESS_HALF_LIFE, FRESHNESS_FLOOR = 0.045, 0.01
 # A bot's or a wholesaler's row is cut to its latest items.
 ITEMS_PER_USER = 1000
 
@@ -62,13 +63,26 @@ class Interactions:
         return (self.flags & RATING > 0) & ~np.isnan(self.values)
 
     @cached_property
+    def freshness(self) -> np.ndarray:
+        """As `recency`, with a shorter memory."""
+        return _faded(_shares_after(self.times), FRESHNESS_HALF_LIFE, FRESHNESS_FLOOR)
+
+    @cached_property
     def matrix(self) -> sp.csr_matrix:
-        """Users × warm rows: the greatest recency × √interest among each pair's events."""
+        """Users × warm rows: the greatest freshness × √interest among each pair's events."""
         return self.grouped_by(self.users)
+
+    @cached_property
+    def facet_shares(self) -> np.ndarray:
+        """By code, the share of users' distinct items that have that facet value."""
+        takers = np.asarray(self.matrix.sum(axis=0)).ravel()
+        codes = self.traits.facets[: self.warm_count].reshape(self.warm_count, -1)
+        totals = np.bincount(codes.ravel(), np.repeat(takers, codes.shape[1]), CODES)
+        return (totals / takers.sum()).astype(np.float32)
 
     def grouped_by(self, groups: np.ndarray) -> sp.csr_matrix:
         """As `matrix`, for any numbering of events into groups."""
-        strengths = (self.recency * np.sqrt(self.weights)).astype(np.float32)
+        strengths = (self.freshness * np.sqrt(self.weights)).astype(np.float32)
         pairs = groups.astype(np.int64) * self.warm_count + self.rows
         order = np.argsort(pairs, kind="stable")
         firsts = np.flatnonzero(np.diff(pairs[order], prepend=-1))
@@ -78,10 +92,18 @@ class Interactions:
         return strongest_in_rows(matrix, ITEMS_PER_USER)
 
 
-def recency_of(shares_of_log: np.ndarray) -> np.ndarray:
-    """The weight of events that have these shares of the log after them."""
-    decayed = 0.5 ** (shares_of_log / RECENCY_HALF_LIFE)
-    return (RECENCY_FLOOR + (1 - RECENCY_FLOOR) * decayed).astype(np.float32)
+def recency_of(times: np.ndarray) -> np.ndarray:
+    return _faded(_shares_after(times), RECENCY_HALF_LIFE, RECENCY_FLOOR)
+
+
+def _shares_after(times: np.ndarray) -> np.ndarray:
+    """For each event, the share of all that are later."""
+    _, places, counts = np.unique(times, return_inverse=True, return_counts=True)
+    return 1 - np.cumsum(counts)[places] / len(times)
+
+
+def _faded(shares_after: np.ndarray, half_life: float, floor: float) -> np.ndarray:
+    return (floor + (1 - floor) * 0.5 ** (shares_after / half_life)).astype(np.float32)
 
 
 def strongest_in_rows(matrix: sp.csr_matrix, count: int) -> sp.csr_matrix:

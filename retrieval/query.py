@@ -20,7 +20,7 @@ ANCHORS = 128
 # Stands for "no value". It is a number so that the trees need no case for NaN.
 MISSING = -1e9
 
-# Columns of `Query.habits`. Ages are in seconds.
+# Columns of `Query.habits`. Ages are in seconds; `value` is the largest amount or watch time.
 HABITS = (
     "moments",
     "since_last",
@@ -33,6 +33,8 @@ HABITS = (
     "rating",
     "purchases",
     "in_cart",
+    "moments_since_first",
+    "value",
 )
 (
     MOMENTS,
@@ -46,6 +48,8 @@ HABITS = (
     OWN_RATING,
     PURCHASES,
     IN_CART,
+    MOMENTS_SINCE_FIRST,
+    VALUE,
 ) = range(len(HABITS))
 _HABIT_COUNT = len(HABITS)
 
@@ -170,12 +174,14 @@ def sum_up(
         if flags & PURCHASE and habits[slot, IN_CART] and carted_at[slot] == moments:
             habits[slot, IN_CART] = 0
         habits[slot, PURCHASES] += flags & PURCHASE > 0
+        if not rated and values[index] > habits[slot, VALUE]:
+            habits[slot, VALUE] = values[index]
         if habits[slot, INTEREST] > 0:
             habits[slot, INTEREST] = max(habits[slot, INTEREST], weight)
         if habits[slot, MOMENTS] and habits[slot, SINCE_FIRST] == np.float32(age):
             continue
         habits[slot, MOMENTS] += 1
-        habits[slot, SINCE_FIRST] = age
+        habits[slot, SINCE_FIRST], habits[slot, MOMENTS_SINCE_FIRST] = age, moments - 1
         habits[slot, FAST_FREQUENCY] += fast
         habits[slot, SLOW_FREQUENCY] += slow
         habits[slot, RECENT_COUNT] += recency

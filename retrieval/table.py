@@ -26,15 +26,15 @@ INTENTS = ("home", "reorder", "similar", "cart", "email")
 
 # In the order of INTENTS. A source with 0 is not used there.
 _QUOTAS: dict[type[Source], tuple[int, int, int, int, int]] = {
-    Trending: (80, 20, 0, 20, 60),
+    Trending: (80, 40, 0, 20, 60),
     Repeats: (0, 130, 0, 40, 0),
-    Ease: (60, 20, 30, 30, 50),
-    Ials: (70, 20, 40, 20, 50),
+    Ease: (60, 40, 30, 30, 50),
+    Ials: (70, 60, 40, 20, 50),
     Item2Item: (25, 0, 40, 0, 25),
     Transitions: (40, 10, 20, 20, 30),
-    Covisitation: (70, 10, 30, 30, 0),
+    Covisitation: (70, 50, 30, 30, 0),
     Baskets: (20, 0, 30, 60, 0),
-    UserKnn: (30, 20, 0, 0, 30),
+    UserKnn: (30, 60, 0, 0, 30),
     Content: (25, 10, 50, 20, 25),
     CategoryTrending: (60, 10, 20, 20, 40),
     SegmentTrending: (15, 10, 0, 0, 15),

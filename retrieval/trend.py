@@ -14,11 +14,18 @@ _SAMPLED_EVENTS = 50_000
 
 
 def fit_mix(data: Interactions) -> np.ndarray:
-    """The mixture of the half-lives' shares under which the latest events are likeliest (EM)."""
+    """The mixture of the half-lives' shares under which the latest events are likeliest (EM).
+
+    Only a user's first event on an item is predicted. That a view is soon followed by the same
+    user's purchase is no trend.
+    """
     order = np.argsort(data.times, kind="stable")
     sampled = min(_SAMPLED_EVENTS, len(order) // 2)
     shares = _shares_before(data.rows[order], data.times[order], data.warm_count, sampled)
-    shares = shares[shares.any(axis=1)]
+    is_first = np.zeros(len(order), np.bool_)
+    pairs = data.users.astype(np.int64) * data.warm_count + data.rows
+    is_first[np.unique(pairs, return_index=True)[1]] = True
+    shares = shares[shares.any(axis=1) & is_first[order[len(order) - sampled :]]]
     mix = EVEN_MIX
     for _ in range(40 if len(shares) >= 200 else 0):
         mix = mix * (shares.T @ (1 / (shares @ mix)))

@@ -7,11 +7,13 @@ import lightgbm
 import numpy as np
 
 from ranking.feature_group import RISES
+from ranking.linear import Linear
 from ranking.ranker import Ranker
 from training.rows import TOP_LABEL, Group, Rows
+from training.softmax import fit_linear
 
 FEWEST_GROUPS, FEWEST_USERS = 50, 5
-MOST_TREES, FEWEST_TREES, PATIENCE = 250, 40, 40
+MOST_TREES, FEWEST_TREES, PATIENCE = 160, 30, 30
 HELD_OUT_ONE_IN = 6
 
 PARAMETERS: dict[str, Any] = {
@@ -19,15 +21,15 @@ PARAMETERS: dict[str, Any] = {
     "label_gain": list(range(TOP_LABEL + 1)),
     "lambdarank_truncation_level": 20,
     "metric": "ndcg",
-    "eval_at": [10],
-    "learning_rate": 0.06,
+    "eval_at": [20],
+    "learning_rate": 0.07,
     "num_leaves": 31,
     "min_data_in_leaf": 200,
-    "feature_fraction": 0.4,
+    "feature_fraction": 0.25,
     "lambda_l2": 10.0,
     "extra_trees": False,
     # What the tree kernel needs.
-    "max_bin": 63,
+    "max_bin": 31,
     "use_missing": False,
     # One thread a ranker: OpenMP's threads crawl when anything else wants a core.
     "num_threads": 1,
@@ -43,36 +45,48 @@ def has_enough(rows: Rows) -> bool:
 
 
 def fit_ranker(
-    rows: Rows, seed: int, changes: Mapping[str, Any] | None = None, most_trees: int = MOST_TREES
+    rows: Rows, seed: int, changes: Mapping[str, Any] | None = None, trees: int | None = None
 ) -> Ranker:
-    """Stops adding trees when they no longer help users who were held out."""
+    """With no number of `trees`, stops when more no longer help users who were held out."""
     parameters = PARAMETERS | {"seed": seed} | dict(changes or {})
     parameters["monotone_constraints"] = [int(each / RISES) for each in rows.directions]
-    users = np.unique([group.user for group in rows.groups])
-    held_out = set(np.random.default_rng(seed).permutation(users)[::HELD_OUT_ONE_IN].tolist())
-    fitted = dataset_of([group for group in rows.groups if group.user not in held_out], parameters)
-    checked = dataset_of(
-        [group for group in rows.groups if group.user in held_out], parameters, fitted
-    )
-    stopping = lightgbm.early_stopping(PATIENCE, verbose=False)
+    users = np.random.default_rng(seed).permutation(np.unique([each.user for each in rows.groups]))
+    held_out = set() if trees else set(users[::HELD_OUT_ONE_IN].tolist())
+    groups = [group for group in rows.groups if group.user not in held_out]
+    linear = fit_linear(groups, rows.directions)
+    start = Linear(linear, len(rows.names))
+    fitted = dataset_of(groups, parameters, start)
+    if trees:
+        return Ranker.of(lightgbm.train(parameters, fitted, trees), rows.names, linear)
+
+    others = [group for group in rows.groups if group.user in held_out]
     booster = lightgbm.train(
-        parameters, fitted, most_trees, [checked], keep_training_booster=True, callbacks=[stopping]
+        parameters,
+        fitted,
+        MOST_TREES,
+        [dataset_of(others, parameters, start, like=fitted)],
+        keep_training_booster=True,
+        callbacks=[lightgbm.early_stopping(PATIENCE, verbose=False)],
     )
     # On few users, a handful of trees can look best by luck.
-    booster.best_iteration = max(booster.best_iteration, FEWEST_TREES)
-    booster = lightgbm.Booster(model_str=booster.model_to_string())
-    return Ranker.of(booster, rows.names)
+    text = booster.model_to_string(num_iteration=max(booster.best_iteration, FEWEST_TREES))
+    return Ranker.of(lightgbm.Booster(model_str=text), rows.names, linear)
 
 
 def dataset_of(
-    groups: list[Group], parameters: Mapping[str, Any], like: lightgbm.Dataset | None = None
+    groups: list[Group],
+    parameters: Mapping[str, Any],
+    start: Linear,
+    like: lightgbm.Dataset | None = None,
 ) -> lightgbm.Dataset:
     sizes = [len(group.labels) for group in groups]
+    starts = [start.predict(np.ascontiguousarray(group.features.T)) for group in groups]
     return lightgbm.Dataset(
         np.concatenate([group.features for group in groups]),
         np.concatenate([group.labels for group in groups]),
         reference=like,
         weight=np.repeat([group.weight for group in groups], sizes),
         group=sizes,
+        init_score=np.concatenate(starts),
         params=dict(parameters),
     )

@@ -54,8 +54,7 @@ def interactions_of(replay: Replay, recipe: Recipe, seed: int = 0) -> Interactio
     events = timeline.by_user[timeline.by_user < replay.position]
     events = events[timeline.weights[events] > 0]
     times, items = timeline.times[events], timeline.records["item"][events]
-    in_order = np.sort(times)
-    recency = recency_of(1 - np.searchsorted(in_order, times, side="right") / len(times))
+    recency = recency_of(times)
 
     keys = catalogue.product_keys[: catalogue.product_count]
     popularity = np.bincount(catalogue.rows.find_all(items), recency, len(keys))

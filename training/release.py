@@ -89,7 +89,9 @@ class Candidate:
         questions = questions_from(trainer.questions, cut)
         judge = Judge(model, trainer.replay, cut, self._config)
         report, surfaces = judge.report(questions), judge.surfaces
-        return report, [gate.serving(surfaces), *self._comparisons(questions, surfaces)]
+        checks = [gate.serving(surfaces), *self._comparisons(questions, surfaces)]
+        trainer.refit_rankers(model)
+        return report, checks
 
     def _comparisons(self, questions: list[Question], surfaces: dict[str, Trials]) -> list[Check]:
         trainer, current = self._trainer, self._current

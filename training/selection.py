@@ -12,6 +12,7 @@ import numpy as np
 
 from retrieval.table import SOURCES, Plan
 from training.rows import Rows
+from training.softmax import fit_softmax
 
 # The worth that a source needs for each microsecond of its cost: 0.3% for 30 µs.
 WORTH_PER_MICROSECOND = 1e-4
@@ -71,7 +72,7 @@ def widened(plan: Plan, kept: Collection[str]) -> Plan:
 
 
 class _Softmax:
-    """Fitted once by Newton's method. Refits use its quadratic approximation (a Wald test)."""
+    """Fitted once. Refits use its quadratic approximation (a Wald test)."""
 
     def __init__(self, rows: Rows) -> None:
         features = np.concatenate([group.features for group in rows.groups])
@@ -86,24 +87,13 @@ class _Softmax:
                 continue
             owners.append(owner)
         self._owners = np.array(owners)
-        design = np.column_stack(columns).astype(np.float64)
-        sizes = [len(group.labels) for group in rows.groups]
-        starts = np.cumsum([0, *sizes[:-1]])
-        targets = np.concatenate([group.labels / group.labels.sum() for group in rows.groups])
-        self._groups = len(sizes)
+        groups, self._groups = rows.groups, len(rows.groups)
+        self._weights, self._covariance = fit_softmax(
+            np.array(columns, np.float32), groups, np.ones(len(groups)), _RIDGE
+        )
         # What a useless column seems to be worth: several right items to a question average out.
-        self._chance_worth = 0.5 * (targets @ targets) / self._groups**2
-
-        self._weights, ridge = np.zeros(len(owners)), _RIDGE * np.eye(len(owners))
-        for step in (0.5, 0.7, 1, 1, 1, 1):
-            logits = design @ self._weights
-            odds = np.exp(logits - np.repeat(np.maximum.reduceat(logits, starts), sizes))
-            chances = odds / np.repeat(np.add.reduceat(odds, starts), sizes)
-            weighted = design * chances[:, None]
-            means = np.add.reduceat(weighted, starts)
-            self._covariance = np.linalg.inv(weighted.T @ design - means.T @ means + ridge)
-            gradient = design.T @ (targets - chances) - ridge @ self._weights
-            self._weights += step * self._covariance @ gradient
+        shares = np.concatenate([group.labels / group.labels.sum() for group in groups])
+        self._chance_worth = 0.5 * (shares @ shares) / self._groups**2
 
     def worth(self, source: str) -> float:
         """The mean log-likelihood that would be lost without it."""

@@ -16,7 +16,7 @@ class TrainingSettings(Section):
     seed: int = Field(default=0, ge=0, lt=2**31, description="One seed and one log give one model.")
     keep_models: int = Field(default=5, ge=2, description="Older versions are deleted.")
     coverage_floor: float = Field(
-        default=1.0,
+        default=0.5,
         ge=0,
         description="A model must show this many times the items that popularity does.",
     )

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -22,9 +23,12 @@ from training.selection import Verdict, select, widened
 from training.settings import TrainingSettings
 from training.timeline import Timeline
 
-QUESTIONS = {"home": 16_000, "reorder": 8000, "similar": 2500, "cart": 2500, "email": 2500}
+QUESTIONS = {"home": 24_000, "reorder": 10_000, "similar": 2500, "cart": 2500, "email": 2500}
 TRIAL_QUESTIONS = {"home": 4000, "reorder": 1500, "similar": 700, "cart": 700, "email": 700}
 NAMED_QUOTA = 40
+# The others learn from a sample of the log, so they would gain little.
+REFITTED = ("home", "reorder")
+_CORES = os.cpu_count() or 1
 
 # What a replay of the past cannot show the worth of.
 ALWAYS_KEPT = {
@@ -43,7 +47,9 @@ JUDGED_EVENTS, JUDGED_SHARES = 10_000, (0.03, 0.1)
 
 @dataclass
 class Trainer:
-    """Call `fit_rankers`, then `model_at` for the model to judge, then for the one to serve."""
+    """For a model to judge, call `fit_rankers` and `model_at` with one cut. For the one to serve,
+    go on to `refit_rankers` and `model_at(inf)`.
+    """
 
     timeline: Timeline
     settings: TrainingSettings = field(default_factory=TrainingSettings)
@@ -64,6 +70,8 @@ class Trainer:
         self.recipe = Recipe.choose(final.mirror.catalogue)
         self.plans: dict[str, Plan] = PLANS
         self.rankers: dict[str, Ranker] = {}
+        self._kept_rows: dict[str, Rows] = {}
+        self._tuned: dict[str, dict[str, Any]] = {}
         self.verdicts: list[Verdict] = []
         self.notes = [
             f"The config has no event type {name!r}, so it counts as weak interest."
@@ -81,7 +89,7 @@ class Trainer:
 
     def fit_rankers(self, until: float) -> None:
         """Chooses the sources and fits the rankers, from events before `until` alone."""
-        edges = fold_edges(self.timeline, until)
+        edges, seed = fold_edges(self.timeline, until), self.settings.seed
         self.progress("Trying each source")
         self._choose_sources(edges[-2:])
         self.progress("Replaying the log")
@@ -89,17 +97,18 @@ class Trainer:
         rows = self._rows(self.replay, edges, counts)
         rows = {intent: each for intent, each in rows.items() if boosting.has_enough(each)}
         self.progress("Tuning and fitting rankers" if self.tune_minutes else "Fitting rankers")
-        # The largest first, so that the cores finish together.
-        order = sorted(rows, key=lambda intent: -len(rows[intent].groups))
-        cores = min(os.cpu_count() or 1, len(rows)) or 1
         all_groups = sum(len(each.groups) for each in rows.values())
-        tuning_seconds = [
-            60 * self.tune_minutes * min(1, cores * len(rows[intent].groups) / all_groups)
-            for intent in order
-        ]
-        with ThreadPoolExecutor(cores) as pool:
-            rankers = pool.map(self._fit_ranker, [rows[name] for name in order], tuning_seconds)
-            self.rankers = dict(zip(order, rankers, strict=True))
+
+        def fit(intent: str) -> Ranker:
+            if self.tune_minutes:
+                from training.tuning import tune  # Here, as Optuna is slow to import.
+
+                share = min(1, _CORES * len(rows[intent].groups) / all_groups)
+                self._tuned[intent] = tune(rows[intent], 60 * self.tune_minutes * share, seed)
+            return boosting.fit_ranker(rows[intent], seed, self._tuned.get(intent))
+
+        self.rankers = _for_each(rows, fit)
+        self._kept_rows = {intent: rows[intent] for intent in REFITTED if intent in rows}
         if without := [intent for intent in self.plans if intent not in self.rankers]:
             self.notes.append(
                 f"Too little data for a ranker on {', '.join(without)}: "
@@ -113,6 +122,25 @@ class Trainer:
         model = self._fit(self.replay)
         model.rankers = self.rankers
         return model
+
+    def refit_rankers(self, judged: Model) -> None:
+        """Fits the main rankers again, with the held-out users and the events after `judged`."""
+        rows, self._kept_rows, seed = self._kept_rows, {}, self.settings.seed
+        if not rows:
+            return
+        self.progress("Refitting rankers on everything")
+        edges = [judged.cut + 1, int(self.timeline.times[-1]) + 1]
+        counts = {intent: self._question_count(intent, QUESTIONS) // 4 for intent in rows}
+        replay = Replay(self.timeline)
+        latest = collect_rows(replay, self.questions, edges, lambda _: judged, counts, seed)
+
+        def fit(intent: str) -> Ranker:
+            rows[intent].groups += latest[intent].groups
+            # More rows bear more trees.
+            trees = round(1.2 * self.rankers[intent].booster.num_trees())
+            return boosting.fit_ranker(rows[intent], seed, self._tuned.get(intent), trees)
+
+        self.rankers = self.rankers | _for_each(rows, fit)
 
     def _choose_sources(self, last_fold: list[int]) -> None:
         """Also leaves out those with no use yet, so that later fits have the rankers' features."""
@@ -145,13 +173,12 @@ class Trainer:
     def _fit(self, replay: Replay) -> Model:
         return fit_model(replay, self.plans, self.recipe, self.settings.seed)
 
-    def _fit_ranker(self, rows: Rows, tuning_seconds: float) -> Ranker:
-        changes = {}
-        if tuning_seconds:
-            from training.tuning import tune  # Here, as Optuna is slow to import.
 
-            changes = tune(rows, tuning_seconds, self.settings.seed)
-        return boosting.fit_ranker(rows, self.settings.seed, changes)
+def _for_each(rows: Mapping[str, Rows], fit: Callable[[str], Ranker]) -> dict[str, Ranker]:
+    """The largest first, so that the cores finish together."""
+    order = sorted(rows, key=lambda intent: -len(rows[intent].groups))
+    with ThreadPoolExecutor(_CORES) as pool:
+        return dict(zip(order, pool.map(fit, order), strict=True))
 
 
 def train_model(timeline: Timeline, settings: TrainingSettings | None = None) -> Model:

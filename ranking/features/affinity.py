@@ -5,11 +5,13 @@ from numba import njit
 
 from feature_store.arrays import Arrays
 from ranking.feature_group import EITHER, FeatureGroup
+from retrieval.interactions import Interactions
 from retrieval.items import Items
 from retrieval.query import MISSING, MOMENTS, SHORT, SINCE_LAST, SLOW_FREQUENCY, Query
 from retrieval.traits import CODES, VALUES_PER_FACET
+from retrieval.trend import trend_of
 
-_MEASURES = ("lately", "frequency", "items", "variety", "since_last")
+_MEASURES = ("lately", "frequency", "items", "variety", "since_last", "lift", "expected")
 _MEASURE_COUNT = len(_MEASURES)
 _LATELY, _FREQUENCY, _ITEMS, _MOMENTS, _SINCE_LAST = range(5)
 
@@ -17,10 +19,15 @@ _LATELY, _FREQUENCY, _ITEMS, _MOMENTS, _SINCE_LAST = range(5)
 class Affinity(FeatureGroup):
     """`variety` is distinct items for each one taken: it is high where the user tries new ones.
 
-    A product with several values of a facet gets their mean.
+    `lift` is the user's share of distinct items over everyone's, and `expected` that times the
+    product's trend. A product with several values of a facet gets their mean.
     """
 
     name = "affinity"
+
+    @classmethod
+    def fit(cls, data: Interactions) -> Arrays:
+        return {"shares": data.facet_shares}
 
     def __init__(self, arrays: Arrays, items: Items) -> None:
         super().__init__(arrays, items)
@@ -30,7 +37,8 @@ class Affinity(FeatureGroup):
 
     def fill(self, query: Query, rows: np.ndarray, out: np.ndarray) -> None:
         taste = query.taken, query.habits, query.anchors, query.weights
-        _fill(self.items.traits.facets, self._slot_of_code, *taste, rows, out)
+        everyone = self.arrays["shares"], self.items.counters.heat, query.trend
+        _fill(self.items.traits.facets, self._slot_of_code, *taste, *everyone, rows, out)
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")
@@ -41,6 +49,9 @@ def _fill(
     habits: np.ndarray,
     anchors: np.ndarray,
     weights: np.ndarray,
+    shares: np.ndarray,
+    heat: np.ndarray,
+    trend: np.ndarray,
     rows: np.ndarray,
     out: np.ndarray,
 ) -> None:
@@ -77,7 +88,7 @@ def _fill(
     for facet in range(facet_count):
         line = facet * _MEASURE_COUNT
         for place, row in enumerate(rows):
-            lately = frequency = items = moments = np.float32(0)
+            lately = frequency = items = moments = lift = np.float32(0)
             since, values = np.float32(-MISSING), 0
             for value in range(width):
                 code = facets[row, facet, value]
@@ -88,6 +99,7 @@ def _fill(
                 frequency += sums[slot, _FREQUENCY]
                 items += sums[slot, _ITEMS]
                 moments += sums[slot, _MOMENTS]
+                lift += (sums[slot, _ITEMS] + 0.5) / (shares[code] * len(taken) + 0.5)
                 since = min(since, sums[slot, _SINCE_LAST]) if slot else since
                 values += 1
             out[line, place] = lately / (values * total) if values else MISSING
@@ -95,5 +107,7 @@ def _fill(
             out[line + 2, place] = items / (values * max(len(taken), 1)) if values else MISSING
             out[line + 3, place] = (items + 0.5) / (moments + 1) if items else MISSING
             out[line + 4, place] = since
+            out[line + 5, place] = lift = lift / values if values else np.float32(1)
+            out[line + 6, place] = lift * trend_of(heat, row, trend)
     for slot in range(1, size):
         slot_of_code[codes[slot]] = 0

@@ -6,6 +6,7 @@ from numba import njit
 from feature_store.arrays import Arrays
 from feature_store.counters import EVENTS, FIRST_TIME, RATING_SUM, RATINGS
 from ranking.feature_group import EITHER, FeatureGroup
+from ranking.logarithm import logarithm
 from retrieval.items import Items
 from retrieval.query import LONG, MISSING, SHORT, Query
 
@@ -41,13 +42,6 @@ class Closeness(FeatureGroup):
         _fill(*counted, items.traits.numbers, self._is_date, query.seconds, *taste, rows, out)
 
 
-@njit(cache=True, inline="always")
-def _logarithm(number: float) -> float:
-    """About log₂(1 + |number|), with its sign: a float's bits are a piecewise linear logarithm."""
-    size = (np.float32(1 + abs(number)).view(np.int32) - 0x3F800000) / (1 << 23)
-    return np.nan if np.isnan(number) else size if number >= 0 else -size
-
-
 @njit(cache=True)
 def _read(
     tallies: np.ndarray,
@@ -60,12 +54,12 @@ def _read(
     values = np.empty((_COUNTED_COUNT + len(is_date), len(rows)), np.float32)
     for place, row in enumerate(rows):
         events, ratings = tallies[row, EVENTS], tallies[row, RATINGS]
-        values[0, place] = _logarithm(events)
-        values[1, place] = _logarithm(now - tallies[row, FIRST_TIME] if events else 0.0)
+        values[0, place] = logarithm(events)
+        values[1, place] = logarithm(now - tallies[row, FIRST_TIME] if events else 0.0)
         values[2, place] = tallies[row, RATING_SUM] / ratings if ratings else np.nan
         for number in range(len(is_date)):
             value = seconds - numbers[row, number] if is_date[number] else numbers[row, number]
-            values[_COUNTED_COUNT + number, place] = _logarithm(value)
+            values[_COUNTED_COUNT + number, place] = logarithm(value)
     return values
 
 

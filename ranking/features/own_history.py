@@ -3,15 +3,28 @@
 import numpy as np
 from numba import njit
 
-from ranking.feature_group import EITHER, FeatureGroup
-from retrieval.query import HABITS, MISSING, MOMENTS, SINCE_FIRST, SINCE_LAST, Query
+from ranking.feature_group import EITHER, RISES, FeatureGroup
+from retrieval.query import (
+    HABITS,
+    MISSING,
+    MOMENTS,
+    MOMENTS_SINCE_FIRST,
+    SINCE_FIRST,
+    SINCE_LAST,
+    VALUE,
+    Query,
+)
 
 _HABITS = len(HABITS)
+_DERIVED = ("interval", "overdue", "rate_since_first", "value_vs_usual")
 
 
 class OwnHistory(FeatureGroup):
     name = "own_history"
-    features = dict.fromkeys([f"own_{name}" for name in (*HABITS, "interval", "overdue")], EITHER)
+    features = dict.fromkeys([f"own_{name}" for name in (*HABITS, *_DERIVED)], EITHER) | {
+        "own_slow_frequency": RISES,
+        "own_rate_since_first": RISES,
+    }
 
     def fill(self, query: Query, rows: np.ndarray, out: np.ndarray) -> None:
         _fill(query.taken, query.habits, self.items.slot_of, rows, out)
@@ -21,13 +34,20 @@ class OwnHistory(FeatureGroup):
 def _fill(
     taken: np.ndarray, habits: np.ndarray, slot_of: np.ndarray, rows: np.ndarray, out: np.ndarray
 ) -> None:
+    total_value = 1e-9
     for slot, row in enumerate(taken):
         slot_of[row] = slot
+        total_value += habits[slot, VALUE]
     for place, row in enumerate(rows):
         slot = slot_of[row]
         for habit in range(_HABITS):
             out[habit, place] = habits[slot, habit] if slot >= 0 else MISSING
-        out[_HABITS, place] = out[_HABITS + 1, place] = MISSING
+        for line in range(_HABITS, len(out)):
+            out[line, place] = MISSING
+        if slot >= 0:
+            chances = habits[slot, MOMENTS_SINCE_FIRST]
+            out[_HABITS + 2, place] = (habits[slot, MOMENTS] - 0.5) / (chances + 3)
+            out[_HABITS + 3, place] = habits[slot, VALUE] * len(taken) / total_value
         if slot >= 0 and habits[slot, MOMENTS] > 1:
             span = habits[slot, SINCE_FIRST] - habits[slot, SINCE_LAST]
             out[_HABITS, place] = interval = span / (habits[slot, MOMENTS] - 1)

@@ -26,10 +26,7 @@ class CategoryTrending(TiltedTrending):
     def fit(cls, data: Interactions) -> Arrays | None:
         if not data.traits.recipe.facets:
             return None
-        popularity = np.bincount(data.rows, data.recency)
-        codes = data.traits.facets[: data.warm_count].reshape(data.warm_count, -1)
-        totals = np.bincount(codes.ravel(), np.repeat(popularity, codes.shape[1]), CODES)
-        return {"shares": np.maximum(totals / popularity.sum(), RAREST_SHARE).astype(np.float32)}
+        return {"shares": np.maximum(data.facet_shares, np.float32(RAREST_SHARE))}
 
     def __init__(self, arrays: Arrays, items: Items) -> None:
         super().__init__(arrays, items)

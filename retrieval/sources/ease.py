@@ -9,7 +9,7 @@ from retrieval.neighbours import NeighbourSource, neighbour_table
 from retrieval.top import best
 
 # The fit is cubic in items, so it covers the head of the catalogue.
-HEAD = 5000
+HEAD = 4000
 NEIGHBOURS = 150
 REGULARISATION = 200.0
 

@@ -15,7 +15,7 @@ from retrieval.threads import in_chunks
 FACTORS = 64
 ITERATIONS = 8
 CONFIDENCE = 6.0
-REGULARISATION = 30.0
+REGULARISATION = 20.0
 GRADIENT_STEPS = 3
 
 

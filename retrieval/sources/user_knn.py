@@ -24,7 +24,7 @@ class UserKnn(TallySource):
 
     @classmethod
     def fit(cls, data: Interactions) -> Arrays | None:
-        counts = sp.csr_matrix((data.recency * data.weights, (data.users, data.rows)))
+        counts = sp.csr_matrix((data.freshness * data.weights, (data.users, data.rows)))
         profiles = strongest_in_rows(counts, ITEMS_PER_USER).sqrt()
         profiles = profiles[np.diff(profiles.indptr) > 1]
         if not profiles.nnz:

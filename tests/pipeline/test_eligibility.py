@@ -111,6 +111,13 @@ def test_a_returned_item_stays_off_reorder_until_it_is_bought_again(shop, tier):
     assert {*shop.ids(tier, user_id="new", surface="reorder", filter=FEW)} == {"i2", "i3", "i5"}
 
 
+def test_a_regular_purchase_stays_on_reorder_after_a_return_but_not_after_a_dislike(shop):
+    for days in (30, 20, 10):
+        shop.record(*(("new", item_id, "purchase", NOW - days * DAY) for item_id in ("i1", "i2")))
+    shop.record(("new", "i1", "return", NOW - DAY), ("new", "i2", "dislike", NOW - DAY))
+    assert {*shop.ids(user_id="new", surface="reorder", filter=FEW)} == {"i1", "i3", "i5"}
+
+
 def test_a_low_rating_can_count_as_a_dislike(shop):
     shop.record(("new", "i1", "rating", NOW - 9, 1), ("new", "i2", "rating", NOW - 9, 4))
     shop.configure_home(seen={"events": [], "low_rating": 3})

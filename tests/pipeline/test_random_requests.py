@@ -75,7 +75,12 @@ def eligible_variants(items, events, config, request, user):
                 (product(other), kind) == (product(item_id), "purchase") and later > time
                 for _, other, kind, later in events
             )
-            rejected = event in ("dislike", "return") and not bought_since
+            purchases = sum(
+                (product(other), kind) == (product(item_id), "purchase") and earlier <= time
+                for _, other, kind, earlier in events
+            )
+            against = event == "dislike" or (event == "return" and purchases < 3)
+            rejected = against and not bought_since
             if rejected or (hides and time >= NOW - seen["days"] * DAY):
                 barred.add(product(item_id))
     seeds = [item for name, item in items.items() if {name, product(name)} & {*request["item_ids"]}]

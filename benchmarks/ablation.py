@@ -1,0 +1,103 @@
+"""What each source and each group of features adds, on the 80-90% window of a dataset.
+
+    python -m benchmarks.ablation DATASET_FOLDER...
+
+The folders are the yardstick's. Every source is fitted and proposes candidates. Then a small
+ranker is fitted once with all features, and once without each source's or group's.
+"""
+
+import argparse
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from event_log.importing import import_files
+from event_log.log import EventLog
+from feature_store.event_types import EventTypes
+from pipeline.scorer import Scorer
+from retrieval.table import PLANS
+from training.asking import Asker
+from training.boosting import fit_ranker
+from training.fitting import fit_model
+from training.folds import collect_rows, fold_edges
+from training.rows import Rows
+from training.timeline import Timeline
+from training.trainer import Trainer
+
+TRAINING_QUESTIONS, TEST_QUESTIONS, TREES = 6000, 3000, 40
+DISCOUNTS = 1 / np.log2(np.arange(10) + 2)
+
+# A question's features, which of its candidates are right, and its best possible DCG.
+Case = tuple[np.ndarray, np.ndarray, float]
+
+
+def first_nine_tenths(dataset: Path, scratch: Path) -> Timeline:
+    events = pl.read_parquet(dataset / "events.parquet").sort("timestamp")
+    events.head(len(events) * 9 // 10).write_parquet(scratch / "events.parquet")
+    tables = {name: dataset / f"{name}.parquet" for name in ("items", "users")}
+    log = EventLog(scratch / "log")
+    import_files(log, scratch / "events.parquet", **{n: p for n, p in tables.items() if p.exists()})
+    return Timeline(log.view(), EventTypes())
+
+
+def rows_and_cases(timeline: Timeline) -> dict[str, tuple[Rows, list[Case]]]:
+    trainer, cut = Trainer(timeline), int(timeline.times[len(timeline) * 8 // 9])
+    intents = ["home", "reorder"] if trainer.questions.repeat_share > 0.2 else ["home"]
+    plans, replay = {intent: PLANS[intent] for intent in intents}, trainer.replay
+
+    def fit(replay):
+        return fit_model(replay, plans, trainer.recipe, seed=0)
+
+    counts = dict.fromkeys(intents, TRAINING_QUESTIONS)
+    rows = collect_rows(replay, trainer.questions, fold_edges(timeline, cut), fit, counts, seed=0)
+    replay.advance(cut)
+    asker = Asker(replay, Scorer(fit(replay), replay.mirror))
+    span = cut, timeline.times[-1] + 1
+    questions = [
+        q for i in intents for q in trainer.questions.sample(i, *span, TEST_QUESTIONS, 40, 1)
+    ]
+    cases = {intent: [] for intent in intents}
+    for question in sorted(questions, key=lambda question: question.seconds):
+        asked = asker.ask(question)
+        candidates = asker.scorer.retrieve(asked.query, asked.allowed)
+        if wanted := len(set(asked.answers[asked.allowed[asked.answers]])):
+            features = asker.scorer.features(asked.query, candidates)
+            hits = np.isin(candidates.rows, asked.answers)
+            cases[question.intent].append((features, hits, DISCOUNTS[:wanted].sum()))
+    return {intent: (rows[intent], cases[intent]) for intent in intents}
+
+
+def ndcg_without(owner: str | None, rows: Rows, cases: list[Case]) -> float:
+    kept = np.flatnonzero([each != owner for each in rows.owners])
+    groups = [replace(group, features=group.features[:, kept]) for group in rows.groups]
+    lines = (
+        [column[line] for line in kept] for column in (rows.names, rows.directions, rows.owners)
+    )
+    ranker = fit_ranker(Rows(*lines, groups), seed=0, changes={"learning_rate": 0.1}, trees=TREES)
+    tops = (hits[np.argsort(-ranker.score(features[kept]))[:10]] for features, hits, _ in cases)
+    return np.mean(
+        [top @ DISCOUNTS[: len(top)] / case[2] for top, case in zip(tops, cases, strict=True)]
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("datasets", nargs="+", type=Path)
+    for dataset in parser.parse_args().datasets:
+        with tempfile.TemporaryDirectory() as scratch:
+            tasks = rows_and_cases(first_nine_tenths(dataset, Path(scratch)))
+        for intent, (rows, cases) in tasks.items():
+            whole = ndcg_without(None, rows, cases)
+            print(f"{dataset.name} {intent}: NDCG@10 {whole:.4f} with everything", flush=True)
+            for owner in dict.fromkeys(rows.owners):
+                print(
+                    f"  {owner} adds {whole / ndcg_without(owner, rows, cases) - 1:+.1%}",
+                    flush=True,
+                )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,74 @@
+"""Whether the user has already had their chance at a product, and let it pass."""
+
+import numpy as np
+from numba import njit
+
+from feature_store.counters import EVENTS, FIRST_TIME, HALF_LIVES
+from ranking.feature_group import EITHER, FeatureGroup
+from retrieval.query import MISSING, SINCE_FIRST, SINCE_LAST, Query
+from retrieval.trend import trend_of
+
+_BANDS = len(HALF_LIVES)
+
+
+class Exposure(FeatureGroup):
+    """The difference between two half-lives' counts is about the count in a band of past time.
+
+    `exposure` sums, over those bands, the items that the user first took then times the product's
+    share then: how often they would have taken it by chance. A product that is popular now and
+    was not when they last came is news to them; one that they have passed for months is not.
+    """
+
+    name = "exposure"
+    features = dict.fromkeys(
+        ["exposure", "share_then", "trend_vs_then", "taken_since_launch", "age_vs_absence"], EITHER
+    )
+
+    def fill(self, query: Query, rows: np.ndarray, out: np.ndarray) -> None:
+        counters, trends = self.items.counters, (query.decay, query.shares, query.trend)
+        _fill(counters.heat, counters.tallies, *trends, query.now, query.habits, rows, out)
+
+
+@njit(cache=True, fastmath=True, error_model="numpy")
+def _fill(
+    heat: np.ndarray,
+    tallies: np.ndarray,
+    decay: np.ndarray,
+    shares: np.ndarray,
+    trend: np.ndarray,
+    now: int,
+    habits: np.ndarray,
+    rows: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    taken, weights = np.zeros(_BANDS), np.zeros(_BANDS)
+    for slot in range(len(habits)):
+        band = 0
+        for h in range(_BANDS - 1):
+            band += habits[slot, SINCE_FIRST] > 2 * HALF_LIVES[h]
+        taken[band] += 1
+    # The sum is linear in a row's heat, so it comes down to one weight for each half-life.
+    earlier_total = 0.0
+    for h in range(_BANDS):
+        total = decay[h] / shares[h] if shares[h] > 0 else 1.0
+        each = taken[h] / (max(total - earlier_total, 0) + 0.05 * total)
+        weights[h] += each * decay[h]
+        if h:
+            weights[h - 1] -= each * decay[h - 1]
+        earlier_total = total
+
+    for place, row in enumerate(rows):
+        if len(habits) == 0:
+            for line in range(len(out)):
+                out[line, place] = MISSING
+            continue
+        exposure = max(trend_of(heat, row, weights), 0)
+        age = now - tallies[row, FIRST_TIME] if tallies[row, EVENTS] else 0
+        low, size = 0, len(habits)
+        while size > 1:  # Habits are newest first.
+            low += (habits[low + size // 2, SINCE_LAST] < age) * (size // 2)
+            size -= size // 2
+        out[0, place], out[1, place] = exposure, exposure / len(habits)
+        out[2, place] = (trend_of(heat, row, trend) + 1e-5) / (exposure / len(habits) + 1e-5)
+        out[3, place] = (low + (habits[low, SINCE_LAST] < age)) / len(habits)
+        out[4, place] = (age + 60) / (habits[0, SINCE_LAST] + 60)
