@@ -1,4 +1,4 @@
-"""A fitted ranker: a linear start, and LightGBM's trees both as text and in a form that is quick."""
+"""A fitted ranker: a linear start, then LightGBM's trees, as text and in a quicker form."""
 
 from functools import cached_property
 from typing import TYPE_CHECKING

@@ -16,6 +16,7 @@ RECENCY_HALF_LIFE, RECENCY_FLOOR = 0.15, 0.05
 FRESHNESS_HALF_LIFE, FRESHNESS_FLOOR = 0.045, 0.01
 # A bot's or a wholesaler's row is cut to its latest items.
 ITEMS_PER_USER = 1000
+FACTORS = 64
 
 
 @dataclass
@@ -43,6 +44,8 @@ class Interactions:
     row_count: int
     traits: Traits
     seed: int = 0
+    factors: int = FACTORS
+    """The length of an iALS vector."""
 
     @cached_property
     def user_count(self) -> int:

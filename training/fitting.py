@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline.model import Model
 from ranking.featuriser import GROUPS
-from retrieval.interactions import Interactions, recency_of
+from retrieval.interactions import FACTORS, Interactions, recency_of
 from retrieval.recipe import Recipe
 from retrieval.table import SOURCES, Plan
 from retrieval.traits import Traits
@@ -21,12 +21,14 @@ def fit_model(
     recipe: Recipe,
     seed: int,
     fit_seconds: dict[str, float] | None = None,
+    factors: int = FACTORS,
 ) -> Model:
     """The model's plans are `plans`, less the sources that have no use on this data.
 
     It renumbers the replay's mirror, so any earlier Scorer on that is spent.
     """
     data = interactions_of(replay, recipe, seed)
+    data.factors = factors
     sources = {}
     for name in SOURCES:
         if any(name in plan for plan in plans.values()):

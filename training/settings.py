@@ -13,6 +13,9 @@ class TrainingSettings(Section):
     sources: list[str] | None = Field(
         default=None, min_length=1, description="By default, those that earn their serving time."
     )
+    factors: int = Field(
+        default=64, ge=8, le=512, multiple_of=8, description="The length of an iALS vector."
+    )
     seed: int = Field(default=0, ge=0, lt=2**31, description="One seed and one log give one model.")
     keep_models: int = Field(default=5, ge=2, description="Older versions are deleted.")
     coverage_floor: float = Field(

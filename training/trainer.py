@@ -171,7 +171,8 @@ class Trainer:
         return collect_rows(replay, self.questions, edges, self._fit, counts, self.settings.seed)
 
     def _fit(self, replay: Replay) -> Model:
-        return fit_model(replay, self.plans, self.recipe, self.settings.seed)
+        seed, factors = self.settings.seed, self.settings.factors
+        return fit_model(replay, self.plans, self.recipe, seed, factors=factors)
 
 
 def _for_each(rows: Mapping[str, Rows], fit: Callable[[str], Ranker]) -> dict[str, Ranker]:

@@ -90,10 +90,8 @@ def _walk(
         short, long = weights[place, SHORT], max(weights[place, LONG], np.float32(1e-6))
         time = np.int64(ring[visit & _MASK, TIME])
         for link, sign in ((VISITOR_AFTER, 1), (VISITOR_BEFORE, -1)):
-            event, weight = (
-                visit,
-                np.float32((1 if sign > 0 else BACKWARD_WEIGHT) / (HALF_AGE + age)),
-            )
+            event = visit
+            weight = np.float32((1 if sign > 0 else BACKWARD_WEIGHT) / (HALF_AGE + age))
             for _ in range(STEPS):
                 distance = np.int64(ring[np.uint64(event & _MASK), np.uint64(link)])
                 event += sign * distance

@@ -6,13 +6,12 @@ from numba import njit
 
 from feature_store.arrays import Arrays, grown
 from retrieval.factors import FactorSource, dot, searchable
-from retrieval.interactions import Interactions
+from retrieval.interactions import FACTORS, Interactions
 from retrieval.items import Items
 from retrieval.projection import fit_projection, project
 from retrieval.query import Query
 from retrieval.threads import in_chunks
 
-FACTORS = 64
 ITERATIONS = 8
 CONFIDENCE = 6.0
 REGULARISATION = 20.0
@@ -31,7 +30,7 @@ class Ials(FactorSource):
     @classmethod
     def fit(cls, data: Interactions) -> Arrays | None:
         by_user = data.matrix * np.float32(CONFIDENCE)
-        users, vectors = factorise(by_user, data.seed)
+        users, vectors = factorise(by_user, data.seed, data.factors)
         projection = fit_projection(data.traits, vectors)
         cold = project(data.traits, np.arange(data.warm_count, data.row_count), projection)
         return searchable(np.vstack([vectors, cold]), users) | projection
@@ -55,13 +54,15 @@ def _unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
 
 
-def factorise(by_user: sp.csr_matrix, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def factorise(
+    by_user: sp.csr_matrix, seed: int, factors: int = FACTORS
+) -> tuple[np.ndarray, np.ndarray]:
     """User and whitened item vectors. A cell holds its confidence beyond an empty cell's 1."""
     by_item = by_user.T.tocsr()
     # A strong penalty on tiny data would shrink every vector to nothing.
     penalty = min(REGULARISATION, 0.1 * float(np.sqrt(by_user.sum())))
-    users = np.zeros((by_user.shape[0], FACTORS), np.float32)
-    items = np.random.default_rng(seed).normal(0, 0.1, (by_item.shape[0], FACTORS)).astype("f4")
+    users = np.zeros((by_user.shape[0], factors), np.float32)
+    items = np.random.default_rng(seed).normal(0, 0.1, (by_item.shape[0], factors)).astype("f4")
     for _ in range(ITERATIONS):
         users, _ = _half_step(by_user, users, items, penalty)
         items, _ = _half_step(by_item, items, users, penalty)
@@ -73,7 +74,7 @@ def _half_step(
     cells: sp.csr_matrix, solved: np.ndarray, fixed: np.ndarray, penalty: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Better vectors for one side, and L, where LLᵀ is the other side's Gram matrix plus λI."""
-    root = np.linalg.cholesky(fixed.T @ fixed + penalty * np.eye(FACTORS)).astype(np.float32)
+    root = np.linalg.cholesky(fixed.T @ fixed + penalty * np.eye(fixed.shape[1])).astype(np.float32)
     inverse = np.linalg.inv(root)
     whitened, solved = fixed @ inverse.T, solved @ root
 
@@ -100,7 +101,7 @@ def _solve_all(
 
 @njit(cache=True)
 def _fold_in(vectors: np.ndarray, anchors: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    users = np.zeros((2, FACTORS), np.float32)
+    users = np.zeros((2, vectors.shape[1]), np.float32)
     rows, confidences = np.empty(len(anchors), np.int32), np.empty(len(anchors), np.float32)
     for view in range(2):
         size = 0
@@ -117,30 +118,30 @@ def _solve(
     vectors: np.ndarray, rows: np.ndarray, confidences: np.ndarray, base: float, x: np.ndarray
 ) -> None:
     """Moves x by conjugate gradients towards solving (I + Σ c y yᵀ) x = Σ (base + c) y."""
-    scratch = np.empty((3, FACTORS), np.float32)
+    scratch = np.empty((3, len(x)), np.float32)
     residual, direction, image = scratch[0], scratch[1], scratch[2]
-    for factor in range(FACTORS):
+    for factor in range(len(x)):
         residual[factor] = -x[factor]
     for place, row in enumerate(rows):
         pull = np.float32(base + confidences[place] * (1 - dot(vectors, row, x)))
-        for factor in range(FACTORS):
-            residual[factor] += pull * vectors[row, factor]
-    for factor in range(FACTORS):
+        for factor in range(len(x)):
+            residual[factor] += pull * vectors[np.uint32(row), factor]
+    for factor in range(len(x)):
         direction[factor] = residual[factor]
     error = dot(scratch, 0, residual)
     for _ in range(GRADIENT_STEPS):
         if error < 1e-20:
             break
-        for factor in range(FACTORS):
+        for factor in range(len(x)):
             image[factor] = direction[factor]
         for place, row in enumerate(rows):
             pull = confidences[place] * dot(vectors, row, direction)
-            for factor in range(FACTORS):
-                image[factor] += pull * vectors[row, factor]
+            for factor in range(len(x)):
+                image[factor] += pull * vectors[np.uint32(row), factor]
         step = error / dot(scratch, 1, image)
-        for factor in range(FACTORS):
+        for factor in range(len(x)):
             x[factor] += step * direction[factor]
             residual[factor] -= step * image[factor]
         former, error = error, dot(scratch, 0, residual)
-        for factor in range(FACTORS):
+        for factor in range(len(x)):
             direction[factor] = residual[factor] + error / former * direction[factor]
