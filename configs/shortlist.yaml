@@ -81,6 +81,7 @@ surfaces:
 training:
   every_hours: 24           # `serve` retrains this often. By default it never does.
   # sources: [trending, ials, ease]  # By default, those that earn their serving time.
+  factors: 64               # The length of an iALS vector, a multiple of 8.
   seed: 0                   # One seed and one log give one model.
   keep_models: 5            # Older versions are deleted.
   coverage_floor: 0.5       # A model must show this many times the items that popularity does.

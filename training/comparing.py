@@ -89,7 +89,8 @@ def _fit(trainer: Trainer, names: Sequence[str], cut: float) -> tuple[Model, dic
     # Diversity goes by iALS's vectors: without them, a figure would depend on who else is named.
     plan = {name: SOLO_CANDIDATES for name in [Ials.name, *names] if name in SOURCES}
     plans = dict.fromkeys(SURFACES, plan)
-    model = fit_model(trainer.replay, plans, trainer.recipe, trainer.settings.seed, seconds)
+    seed, factors = trainer.settings.seed, trainer.settings.factors
+    model = fit_model(trainer.replay, plans, trainer.recipe, seed, seconds, factors)
     if served:
         served.sources = model.sources | served.sources
     return served or model, seconds
