@@ -53,7 +53,14 @@ def main() -> None:
     runtime.cache_compiled_kernels()
     asked = [name for name in sys.argv[1:2] if name in COMMANDS]
     try:
-        build(asked or list(COMMANDS))(prog_name="shortlist")
+        sys.exit(build(asked or list(COMMANDS))(prog_name="shortlist", standalone_mode=False))
+    except typer.TyperException as error:
+        message = error.format_message()
+        if message.startswith("Usage:"):  # No command was given, and this is the help.
+            terminal.note(message)
+            sys.exit(error.exit_code)
+        command = " ".join(["shortlist", *asked])
+        terminal.fail(f"{message} See `{command} --help`.", error.exit_code)
     except ShortlistError as error:
         terminal.fail(str(error))
     except OSError as error:

@@ -18,9 +18,9 @@ def note(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def fail(message: str) -> NoReturn:
+def fail(message: str, status: int = 1) -> NoReturn:
     note("Error: " + " ".join(message.splitlines()))
-    sys.exit(1)
+    sys.exit(status)
 
 
 def print_json(result: object) -> None:

@@ -4,12 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, Field
 
+from shortlist.limits import MAX_CANDIDATES, MAX_LIMIT, MAX_SEEDS, MAX_SHELVES
 from shortlist.writes import MAX_BATCH, Id, OptionalId, Timestamp, _Message, _storable
-
-MAX_LIMIT = 500
-MAX_SEEDS = 500
-MAX_CANDIDATES = 5000
-MAX_SHELVES = 50
 
 Tier = Literal["ranker", "fusion", "popular", "static"]
 JsonObject = Annotated[dict[str, Any], AfterValidator(_storable)]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from app import runtime, terminal
-from shortlist.recommendations import MAX_LIMIT, RecommendRequest
+from shortlist.limits import MAX_LIMIT
 
 if TYPE_CHECKING:
     from training.batch import Worker
@@ -48,6 +48,7 @@ def batch(
     runtime.use_one_thread()
     from app.home import Home
     from rerank.spelling import unknown
+    from shortlist.recommendations import RecommendRequest
     from training.batch import check_destination, write_lists
     from training.recipients import known_users, listed_users
 
