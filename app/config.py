@@ -1,5 +1,6 @@
 """The optional `shortlist.yaml`: each stage's settings in one file."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,25 @@ class Config(PipelineSettings):
         return events
 
 
+# The unquoted values that are not text. Plain YAML would also take 007 for 7, 12:30 for 750 and the
+# region NO for false. A setting that needs a number or a boolean still reads one from such text.
+_NOT_TEXT = {
+    "null": r"~|null|",
+    "bool": r"(?i:true|false)",
+    "int": r"0|-?[1-9][0-9]*",
+    "float": r"-?(0|[1-9][0-9]*|)\.[0-9]+",
+    "merge": r"<<",
+}
+
+
 class _Loader(yaml.SafeLoader):
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        None: [
+            (f"tag:yaml.org,2002:{kind}", re.compile(rf"({pattern})\Z"))
+            for kind, pattern in _NOT_TEXT.items()
+        ]
+    }
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
         """Refuses a repeated key, which would silently replace the first."""
         names = [key.value for key, _ in node.value]

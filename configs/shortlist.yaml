@@ -3,7 +3,7 @@
 # changes up by itself, and keeps its old config if the new one is bad.
 #
 # Plain numbers below are the defaults, unless a comment gives another. Restrictions and business
-# rules are all off by default. Put quotes around text that YAML could misread, such as "007" or "no".
+# rules are all off by default.
 
 # A request that has taken this long skips the stages that remain, and says so in its reply.
 time_budget_ms: 100

@@ -7,7 +7,8 @@ from pydantic import Field, StringConstraints, ValidationError, field_validator
 from pydantic_core import InitErrorDetails
 
 from feature_store.catalogue import Catalogue
-from rerank.filters import ID_ATTRIBUTES, Filter
+from rerank.conditions import type_clash
+from rerank.filters import ID_ATTRIBUTES, Filter, Test
 from rerank.policy import Controls
 from rerank.rules.restrictions import Restriction
 from rerank.section import Section
@@ -69,14 +70,21 @@ class PipelineSettings(Section):
         return surfaces
 
     def doubts(self, catalogue: Catalogue) -> list[str]:
-        """A line for each attribute that is named here and that no item has: perhaps a typo."""
-        known = {*catalogue.columns, *ID_ATTRIBUTES}
-        names = set(_attributes_in([self.restrictions, *self.surfaces.values()]))
-        return [
+        """A line for each attribute that no item has, and each value that cannot match its own."""
+        columns = catalogue.columns
+        known = {*columns, *ID_ATTRIBUTES}
+        uses = list(_attributes_in([self.restrictions, *self.surfaces.values()]))
+        doubts = [
             f"No item has an attribute that the config names. {unknown('attribute', name, known)}"
-            for name in sorted(names - known)
+            for name in sorted({name for name, _ in uses} - known)
             if catalogue.variant_count
         ]
+        clashes = {
+            type_clash(test, test.values, columns[name].types)
+            for name, test in uses
+            if test and name in columns
+        }
+        return doubts + [f"In the config, {clash}." for clash in sorted(filter(None, clashes))]
 
 
 def _misfit(name: str, surface: Surface) -> str | None:
@@ -94,12 +102,12 @@ def _misfit(name: str, surface: Surface) -> str | None:
     return None
 
 
-def _attributes_in(setting: Any) -> Iterator[str]:
+def _attributes_in(setting: Any) -> Iterator[tuple[str, Test | None]]:
     if isinstance(setting, Filter):
-        yield from (test.attribute for test in setting.tests)
+        yield from ((test.attribute, test) for test in setting.tests)
     elif isinstance(setting, Section):
         for name, value in setting:
-            yield from [value] if name == "attribute" else _attributes_in(value)
+            yield from [(value, None)] if name == "attribute" else _attributes_in(value)
     elif isinstance(setting, list):
         for each in setting:
             yield from _attributes_in(each)

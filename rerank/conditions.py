@@ -144,17 +144,13 @@ class Situation:
     def _compare(self, test: Test, values: Values) -> Condition:
         """Passes an item if any of its values compares so with any of these."""
         attribute, column = test.attribute, self.catalogue.columns[test.attribute]
-        held, ranged = column.types - {"list"}, test.operator in RANGES
-        for kind, example in values.examples.items():
-            comparable = _COMPARABLE[kind] & ORDERED if ranged else _COMPARABLE[kind]
-            if held and not comparable & held and attribute not in ID_ATTRIBUTES:
-                raise invalid(
-                    f"`{attribute}` holds {' and '.join(sorted(held))} values, "
-                    f"which cannot be compared with {shown(example)}"
-                )
-        if not ranged:
+        if cause := type_clash(test, values, column.types):
+            raise invalid(cause)
+        if test.operator not in RANGES:
             equal = ("$in", attribute, values.keys)
-            if "date" in held or "date" in values.examples:  # One moment has many spellings.
+            if (
+                "date" in column.types or "date" in values.examples
+            ):  # One moment has many spellings.
                 return "$or", equal, ("$at", attribute, values.numbers)
             return equal
         if "list" in column.types and not (column.numbers == column.numbers).any():
@@ -165,6 +161,19 @@ class Situation:
             return NOTHING
         bound = min(values.numbers) if test.operator in ("$gt", "$gte") else max(values.numbers)
         return test.operator, attribute, bound
+
+
+def type_clash(test: Test, values: Values, column_types: set[str]) -> str | None:
+    """Why these values cannot be compared with the attribute's, if they cannot."""
+    held = column_types - {"list"}
+    for kind, example in values.examples.items():
+        comparable = _COMPARABLE[kind] & ORDERED if test.operator in RANGES else _COMPARABLE[kind]
+        if held and not comparable & held and test.attribute not in ID_ATTRIBUTES:
+            return (
+                f"`{test.attribute}` holds {' and '.join(sorted(held))} values, "
+                f"which cannot be compared with {shown(example)}"
+            )
+    return None
 
 
 def passes_with_no_attributes(condition: Condition, item_key: int) -> bool:

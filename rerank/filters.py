@@ -136,7 +136,7 @@ class Filter:
 
 
 def parse(document: dict[str, Any]) -> Filter:
-    """Going through JSON text gives a cache key, and turns YAML's dates into ISO 8601."""
+    """Going through JSON text gives a cache key."""
     return _parse(orjson.dumps(document))
 
 

@@ -3,6 +3,7 @@ import stat
 import pytest
 
 from app.home import Home
+from feature_store.catalogue import Catalogue
 from shortlist.errors import ShortlistError
 
 GOOD = "store:\n  timeout_ms: 50\n"
@@ -66,3 +67,32 @@ def test_keys_come_from_the_environment_or_are_drawn_once_and_kept_private(tmp_p
     assert stat.S_IMODE((home.folder / "api.key").stat().st_mode) == 0o600
     monkeypatch.setenv("SHORTLIST_API_KEY", "given\n")
     assert Home(tmp_path / "a").api_key == "given"
+
+
+@pytest.mark.parametrize(
+    "text", ["007", "0x1F", "1_000", "12:30", "+5", "1e5", "NO", "no", "on", "2026-01-01", "85123"]
+)
+def test_an_unquoted_id_or_region_stays_as_it_was_typed(tmp_path, text):
+    settings = f"surfaces:\n  home:\n    pins:\n    - position: 1\n      item_id: {text}\n"
+    assert home_with(tmp_path, settings).config.surfaces["home"].pins[0].item_id == text
+
+
+def test_a_filter_in_the_config_tells_text_from_numbers_and_booleans(tmp_path):
+    settings = "surfaces: {home: {filter: {a: NO, b: 01234, c: True, d: {$in: [-9.90, .5, 0]}}}}"
+    document = home_with(tmp_path, settings).config.surfaces["home"].filter.document
+    assert document == {"a": "NO", "b": "01234", "c": True, "d": {"$in": [-9.9, 0.5, 0]}}
+
+
+def test_a_setting_reads_a_number_or_a_boolean_in_any_usual_spelling(tmp_path):
+    settings = "time_budget_ms: 1e3\nstore: {timeout_ms: 1_000}\nevents: {meh: {negative: yes}}"
+    config = home_with(tmp_path, settings).config
+    assert (config.time_budget_ms, config.store.timeout_ms) == (1000, 1000)
+    assert config.events["meh"].negative is True
+
+
+def test_a_value_that_cannot_match_its_attribute_is_doubted(tmp_path):
+    catalogue = Catalogue()
+    catalogue.change("a", {"on_sale": True, "region": "NO"}, None)
+    config = home_with(tmp_path, "surfaces: {home: {filter: {on_sale: yes, region: NO}}}").config
+    (doubt,) = config.doubts(catalogue)
+    assert '`on_sale` holds boolean values, which cannot be compared with "yes"' in doubt
