@@ -148,9 +148,7 @@ class Situation:
             raise invalid(cause)
         if test.operator not in RANGES:
             equal = ("$in", attribute, values.keys)
-            if (
-                "date" in column.types or "date" in values.examples
-            ):  # One moment has many spellings.
+            if "date" in {*column.types, *values.examples}:  # One moment has many spellings.
                 return "$or", equal, ("$at", attribute, values.numbers)
             return equal
         if "list" in column.types and not (column.numbers == column.numbers).any():

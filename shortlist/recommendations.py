@@ -2,7 +2,8 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
+from pydantic_core import PydanticUseDefault
 
 from shortlist.limits import MAX_CANDIDATES, MAX_LIMIT, MAX_SEEDS, MAX_SHELVES
 from shortlist.writes import MAX_BATCH, Id, OptionalId, Timestamp, _Message, _storable
@@ -10,6 +11,16 @@ from shortlist.writes import MAX_BATCH, Id, OptionalId, Timestamp, _Message, _st
 Tier = Literal["ranker", "fusion", "popular", "static"]
 JsonObject = Annotated[dict[str, Any], AfterValidator(_storable)]
 Factor = Annotated[float, Field(ge=0, le=1000)]
+
+
+def _default_if_null(value: object) -> object:
+    if value is None:
+        raise PydanticUseDefault
+    return value
+
+
+# Typed clients send null for a field that was left unset.
+_NullIsDefault = BeforeValidator(_default_if_null)
 
 
 class RequestBoost(_Message):
@@ -24,8 +35,8 @@ class RecommendRequest(_Message):
 
     user_id: OptionalId = None
     anonymous_id: OptionalId = None
-    surface: str = Field(default="home", max_length=64)
-    limit: int = Field(default=10, ge=1, le=MAX_LIMIT)
+    surface: Annotated[str, Field(max_length=64), _NullIsDefault] = "home"
+    limit: Annotated[int, Field(ge=1, le=MAX_LIMIT), _NullIsDefault] = 10
     item_ids: list[Id] | None = Field(
         default=None,
         max_length=MAX_SEEDS,
@@ -41,7 +52,7 @@ class RecommendRequest(_Message):
     cursor: str | None = Field(
         default=None, max_length=1 << 18, description="From the page before."
     )
-    explain: bool = False
+    explain: Annotated[bool, _NullIsDefault] = False
     timestamp: Timestamp | None = Field(
         default=None, description="The request's moment, for replays."
     )

@@ -3,8 +3,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from app.bodies import parse_batch
+from app.bodies import parse, parse_batch
 from shortlist.errors import ShortlistError
+from shortlist.recommendations import RecommendRequest
 from shortlist.writes import MAX_BATCH, Events, ItemIds, Items
 
 GOOD = {"user_id": "u", "item_id": "i", "event": "view"}
@@ -100,3 +101,8 @@ def test_a_bad_envelope_is_refused_whole(body, code):
     with pytest.raises(ShortlistError) as refusal:
         parse_batch(Events, body)
     assert refusal.value.code == code
+
+
+def test_null_in_any_field_of_a_request_counts_as_left_out():
+    body = json.dumps(dict.fromkeys(RecommendRequest.model_fields)).encode()
+    assert parse(RecommendRequest, body).model_dump() == RecommendRequest().model_dump()
