@@ -10,7 +10,7 @@ from retrieval.index import VectorIndex, build_index
 from retrieval.items import NO_ROWS, Items
 from retrieval.query import Query
 from retrieval.source import Source
-from retrieval.top import best_rows
+from retrieval.top import best, best_rows
 
 # Up to this many rows, scoring each one is quicker than a call to FAISS, and exact.
 EXACT_UP_TO = 4096
@@ -21,6 +21,8 @@ _DEEPEST_SEARCH = 2048
 
 def searchable(vectors: np.ndarray, sample_queries: np.ndarray) -> Arrays:
     """The arrays that a FactorSource needs. The queries are for checking the index's recall."""
+    if vectors.shape[1] % 4:
+        raise ValueError("the number of factors must be a multiple of 4")
     vectors = np.ascontiguousarray(vectors, np.float32)
     if len(vectors) <= EXACT_UP_TO:
         return {"vectors": vectors}
@@ -37,6 +39,7 @@ class FactorSource(Source):
         self.vectors = arrays["vectors"]
         self._indexed = len(self.vectors)
         self._index = VectorIndex(arrays) if "index" in arrays else None
+        self._columns = None if self._index else np.ascontiguousarray(self.vectors.T)
 
     @abstractmethod
     def user_vectors(self, query: Query) -> np.ndarray:
@@ -47,7 +50,10 @@ class FactorSource(Source):
         blend, known = _blend(self._users)
         if not known or not count:
             return NO_ROWS
-        if self._index is None or (eligible := int(np.count_nonzero(allowed))) <= EXACT_UP_TO:
+        if self._index is None:
+            found = _scan(self._columns, blend, allowed, count)
+            return _nearest(self.vectors, blend, found, self._indexed, allowed, count)
+        if (eligible := int(np.count_nonzero(allowed))) <= EXACT_UP_TO:
             return _nearest(self.vectors, blend, NO_ROWS, 0, allowed, count)
         # The user's own items are near them, and a filter turns more away.
         depth = (count + min(len(query.anchors), count)) * len(allowed) // eligible
@@ -78,6 +84,20 @@ def _blend(users: np.ndarray) -> tuple[np.ndarray, bool]:
             for factor in range(len(blend)):
                 blend[factor] += users[view, factor] / length
     return blend, known
+
+
+@njit(cache=True, fastmath=True)
+def _scan(columns: np.ndarray, user: np.ndarray, allowed: np.ndarray, count: int) -> np.ndarray:
+    """The best allowed rows. Going factor by factor, a whole register of rows is scored at once."""
+    scores = np.zeros(columns.shape[1], np.float32)
+    for factor in range(0, len(user), 4):
+        a, b, c, d = columns[factor], columns[factor + 1], columns[factor + 2], columns[factor + 3]
+        ua, ub, uc, ud = user[factor], user[factor + 1], user[factor + 2], user[factor + 3]
+        for row in range(len(scores)):
+            scores[row] += ua * a[row] + ub * b[row] + uc * c[row] + ud * d[row]
+    for row in range(len(scores)):
+        scores[row] *= allowed[row]
+    return best(scores, count)
 
 
 @njit(cache=True, fastmath=True)

@@ -13,7 +13,7 @@ from training.rows import TOP_LABEL, Group, Rows
 from training.softmax import fit_linear
 
 FEWEST_GROUPS, FEWEST_USERS = 50, 5
-MOST_TREES, FEWEST_TREES, PATIENCE = 160, 30, 30
+MOST_TREES, FEWEST_TREES, PATIENCE = 160, 60, 30
 HELD_OUT_ONE_IN = 6
 
 PARAMETERS: dict[str, Any] = {
@@ -60,16 +60,17 @@ def fit_ranker(
         return Ranker.of(lightgbm.train(parameters, fitted, trees), rows.names, linear)
 
     others = [group for group in rows.groups if group.user in held_out]
-    booster = lightgbm.train(
-        parameters,
-        fitted,
-        MOST_TREES,
-        [dataset_of(others, parameters, start, like=fitted)],
-        keep_training_booster=True,
-        callbacks=[lightgbm.early_stopping(PATIENCE, verbose=False)],
-    )
-    # On few users, a handful of trees can look best by luck.
-    text = booster.model_to_string(num_iteration=max(booster.best_iteration, FEWEST_TREES))
+    booster = lightgbm.Booster(parameters, fitted)
+    booster.add_valid(dataset_of(others, parameters, start, like=fitted), "held out")
+    best, best_ndcg = 0, -1.0
+    for count in range(1, MOST_TREES + 1):
+        booster.update()
+        # Not from the first tree on: on few users, a handful can look best by luck.
+        if count >= FEWEST_TREES and (ndcg := booster.eval_valid()[0][2]) > best_ndcg:
+            best, best_ndcg = count, ndcg
+        if best and count >= best + PATIENCE:
+            break
+    text = booster.model_to_string(num_iteration=best)
     return Ranker.of(lightgbm.Booster(model_str=text), rows.names, linear)
 
 

@@ -9,7 +9,7 @@ from training.asking import Asked, Asker
 from training.questions import LATER_CREDIT, Question
 
 TOP_LABEL = 20
-NEGATIVES = 50
+NEGATIVES = 40
 # On `similar`, an answer that shares no word or category with the seed earns this much.
 UNLIKE_CREDIT = 0.25
 

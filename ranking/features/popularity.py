@@ -13,7 +13,7 @@ from feature_store.counters import (
     RATING_SUM,
     RATINGS,
 )
-from ranking.feature_group import EITHER, USUALLY_FALLS, USUALLY_RISES, FeatureGroup
+from ranking.feature_group import EITHER, USUALLY_RISES, FeatureGroup
 from retrieval.query import MISSING, Query
 
 _HALF_LIVES = len(HALF_LIFE_NAMES)
@@ -28,7 +28,7 @@ class Popularity(FeatureGroup):
         {f"share_{half_life}": EITHER for half_life in HALF_LIFE_NAMES}
         | {f"burst_{half_life}": EITHER for half_life in HALF_LIFE_NAMES[:_BURSTS]}
         | dict.fromkeys(["item_age", "item_since_last"], EITHER)
-        | {"negative_rate": USUALLY_FALLS, "purchase_rate": EITHER, "mean_rating": USUALLY_RISES}
+        | {"negative_rate": EITHER, "purchase_rate": EITHER, "mean_rating": USUALLY_RISES}
     )
 
     def fill(self, query: Query, rows: np.ndarray, out: np.ndarray) -> None:

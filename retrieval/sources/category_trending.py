@@ -6,9 +6,10 @@ from numba import njit
 from feature_store.arrays import Arrays
 from retrieval.interactions import Interactions
 from retrieval.items import Items
+from retrieval.prefetch import prefetch
 from retrieval.query import LONG, SHORT, Query
 from retrieval.tilted import TiltedTrending
-from retrieval.traits import CODES
+from retrieval.traits import CODES, VALUES_PER_FACET
 
 # The user's shares are smoothed towards everyone's, as if by this many more items.
 PRIOR_ITEMS = 3.0
@@ -39,7 +40,7 @@ class CategoryTrending(TiltedTrending):
         return _lifts(facets, self._shares, self._liking, query.anchors, query.weights, rows)
 
 
-@njit(cache=True, fastmath=True)
+@njit(cache=True, fastmath=True, error_model="numpy")
 def _lifts(
     facets: np.ndarray,
     shares: np.ndarray,
@@ -50,25 +51,31 @@ def _lifts(
 ) -> np.ndarray:
     total = np.float32(PRIOR_ITEMS)
     for place, anchor in enumerate(anchors):
-        weight = (weights[place, SHORT] + 3 * weights[place, LONG]) / 4
+        weight = np.float32((weights[place, SHORT] + 3 * weights[place, LONG]) / 4)
         total += weight
         for facet in range(facets.shape[1]):
-            for value in range(facets.shape[2]):
-                liking[facets[anchor, facet, value]] += weight
+            for value in range(VALUES_PER_FACET):
+                code = np.uint32(facets[anchor, facet, value])
+                if code == 0:
+                    break
+                liking[code] += weight
     lifts = np.empty(len(rows), np.float32)
     for place, row in enumerate(rows):
+        prefetch(facets, rows[min(place + 8, len(rows) - 1)] * facets.shape[1] * VALUES_PER_FACET)
         lift = np.float32(1)
         for facet in range(facets.shape[1]):
             summed, values = np.float32(0), 0
-            while values < facets.shape[2] and facets[row, facet, values]:
-                code = facets[row, facet, values]
+            for value in range(VALUES_PER_FACET):
+                code = np.uint32(facets[np.uint32(row), facet, value])
+                if code == 0:
+                    break
                 summed += liking[code] / shares[code]
                 values += 1
-            lift *= (summed / max(values, 1) + np.float32(PRIOR_ITEMS)) / total
+            lift *= (summed / np.float32(max(values, 1)) + np.float32(PRIOR_ITEMS)) / total
         # Facets overlap, so more than one or two in full would count the same evidence again.
         lifts[place] = lift if facets.shape[1] < 2 else np.sqrt(lift)
     for anchor in anchors:
         for facet in range(facets.shape[1]):
-            for value in range(facets.shape[2]):
+            for value in range(VALUES_PER_FACET):
                 liking[facets[anchor, facet, value]] = 0
     return lifts
