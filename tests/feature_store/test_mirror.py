@@ -5,7 +5,7 @@ import pytest
 
 from feature_store import recent_events as recent
 from feature_store.counters import EVENTS, NEGATIVES
-from feature_store.event_types import CART, PURCHASE, EventType, EventTypes, kind_of
+from feature_store.event_types import CART, PURCHASE, REFUND, EventType, EventTypes, kind_of
 from feature_store.keys import key_of
 from feature_store.mirror import ItemMirror
 from feature_store.records import RECORD, pack
@@ -116,7 +116,7 @@ def test_the_config_changes_only_what_it_names_of_an_event_type():
     ]
     weak = EventType().weight
     assert types.weights[kinds].tolist() == [9, weak, weak, -1, 0]
-    assert types.flags[kinds].tolist() == [PURCHASE, CART, 0, 0, 0]
+    assert types.flags[kinds].tolist() == [PURCHASE, CART, 0, REFUND, 0]
 
 
 def test_an_event_type_that_would_be_taken_for_another_is_refused():

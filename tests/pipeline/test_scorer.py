@@ -104,14 +104,12 @@ def test_the_static_list_is_the_models_popularity_whatever_has_happened_since(wo
 def test_with_no_model_it_follows_a_shop_that_starts_empty():
     worker = Worker(Scorer(None, ItemMirror(EventTypes())))
     worker.scorer.warm_up()
-    assert not len(worker.scorer.retrieve(worker.query(), np.ones(0, np.bool_)).rows)
+    assert not len(worker.scorer.popular(worker.query(), np.ones(0, np.bool_), 10))
     for number in range(300):
         worker.catalogue.change(f"i{number}", {"category": f"c{number % 3}"}, NOW)
     worker.record(("u", "i1", "view", NOW - 9), ("u", "i2"), ("v", "i3"), ("w", "i3"))
     query = worker.query(["i1"])
-    candidates = worker.scorer.retrieve(query, worker.unseen(query))
-    order = np.argsort(-worker.scorer.fuse(query, candidates), kind="stable")
-    ids = worker.ids(candidates.rows[order])
-    assert not worker.scorer.has_ranker("home") and ids[:2] == ["i2", "i3"]
+    ids = worker.ids(worker.scorer.popular(query, worker.unseen(query), 10))
+    assert not worker.scorer.has_ranker("home") and ids[:2] == ["i3", "i2"]
     assert all(int(item_id[1:]) % 3 == 1 for item_id in ids[2:10])
     assert worker.ids(worker.scorer.static(worker.every_row() >= 0, 1)) == ["i3"]

@@ -113,3 +113,17 @@ def test_each_line_has_its_own_name_and_a_refit_that_rescales_scores_changes_non
     )
     candidates.scores *= 64
     np.testing.assert_allclose(featuriser.features(query, candidates), features, atol=1e-20)
+
+
+def test_exposure_tells_a_product_that_the_user_passed_over_from_one_that_is_news_to_them():
+    events = [(f"u{day}", "classic", "view", NOW - day * DAY) for day in range(1, 60)]
+    events += [(f"v{day}", "taken", "view", NOW - day * DAY) for day in range(1, 60)]
+    events += [(f"w{hour}", "news", "view", NOW - hour * HOUR) for hour in range(1, 30)]
+    worker = World(events, sources=["trending"]).worker()
+    query = worker.query([("taken", "view", NOW - 40 * DAY)])
+    features = described(worker, "exposure", query, "classic", "news")
+    assert features["exposure"][0] > 3 * features["exposure"][1]
+    assert features["trend_vs_then"][0] < 1 < features["trend_vs_then"][1]
+    assert features["taken_since_launch"] == [1, 0]
+    assert features["age_vs_absence"] == approx([59 / 40, 29 / 24 / 40], rel=1e-2)
+    assert described(worker, "exposure", worker.query(), "news")["exposure"] == [MISSING]

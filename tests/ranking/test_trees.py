@@ -25,7 +25,9 @@ def booster_of(trees=30, features=None, **changes):
     rng = np.random.default_rng(0)
     features = features_of(rng, 4000) if features is None else features
     labels = rng.integers(3, size=4000) + (features[0] > 0)
-    parameters = PARAMETERS | {"min_data_in_leaf": 1, "lambda_l2": 0} | changes
+    parameters = (
+        PARAMETERS | {"min_data_in_leaf": 1, "lambda_l2": 0, "feature_fraction": 1} | changes
+    )
     dataset = lightgbm.Dataset(features.T, labels, group=[40] * 100, params=parameters)
     return lightgbm.train(parameters, dataset, trees)
 

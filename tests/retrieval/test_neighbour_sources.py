@@ -31,7 +31,7 @@ def assert_keeps_strongest(table, exact, width):
 
 def cells_by(data, groups):
     matrix = np.zeros((groups.max() + 1, data.warm_count))
-    np.maximum.at(matrix, (groups, data.rows), data.recency * np.sqrt(data.weights))
+    np.maximum.at(matrix, (groups, data.rows), data.freshness * np.sqrt(data.weights))
     return matrix
 
 
@@ -111,7 +111,7 @@ def test_a_score_sums_the_strengths_from_the_anchors_and_the_best_are_proposed(n
 def test_user_knn_sums_the_profiles_of_the_most_alike_users(worker):
     data, query = shop().data, worker.query(["tea-3", "toy-0", "tea-20", "tea-1"])
     profiles = np.zeros((data.user_count, data.warm_count))
-    np.add.at(profiles, (data.users, data.rows), data.recency * data.weights)
+    np.add.at(profiles, (data.users, data.rows), data.freshness * data.weights)
     profiles = np.sqrt(profiles / (profiles.sum(axis=1, keepdims=True) + 1))
     takers = (profiles > 0).sum(axis=0)
     assert takers.max() <= user_knn.USERS_PER_ITEM
