@@ -14,6 +14,8 @@ from retrieval.traits import CODES, Traits
 RECENCY_HALF_LIFE, RECENCY_FLOOR = 0.15, 0.05
 # Which items go together changes faster than which categories people like.
 FRESHNESS_HALF_LIFE, FRESHNESS_FLOOR = 0.045, 0.01
+# A shorter log is faded as if it were this long, or too few events would count.
+SHORTEST_LOG = 50_000
 # A bot's or a wholesaler's row is cut to its latest items.
 ITEMS_PER_USER = 1000
 FACTORS = 64
@@ -102,7 +104,7 @@ def recency_of(times: np.ndarray) -> np.ndarray:
 def _shares_after(times: np.ndarray) -> np.ndarray:
     """For each event, the share of all that are later."""
     _, places, counts = np.unique(times, return_inverse=True, return_counts=True)
-    return 1 - np.cumsum(counts)[places] / len(times)
+    return (len(times) - np.cumsum(counts)[places]) / max(len(times), SHORTEST_LOG)
 
 
 def _faded(shares_after: np.ndarray, half_life: float, floor: float) -> np.ndarray:

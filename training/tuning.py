@@ -9,6 +9,8 @@ import optuna
 from training import boosting
 from training.rows import Group, Rows
 
+# More would only fit the noise in the later moments.
+MOST_TRIALS = 500
 _DISCOUNTS = 1 / np.log2(np.arange(10) + 2)
 
 
@@ -38,7 +40,7 @@ def tune(rows: Rows, seconds: float, seed: int) -> dict[str, Any]:
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=seed))
     study.enqueue_trial(boosting.PARAMETERS)
-    study.optimize(objective, timeout=seconds)
+    study.optimize(objective, MOST_TRIALS, seconds)
     gains = results[study.best_trial.number] - results[0]
     return study.best_params if gains.mean() > gains.std() / np.sqrt(len(gains)) else {}
 
