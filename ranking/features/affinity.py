@@ -7,7 +7,7 @@ from feature_store.arrays import Arrays
 from ranking.feature_group import EITHER, FeatureGroup
 from retrieval.interactions import Interactions
 from retrieval.items import Items
-from retrieval.query import MISSING, MOMENTS, SHORT, SINCE_LAST, SLOW_FREQUENCY, Query
+from retrieval.query import INTEREST, MISSING, MOMENTS, SHORT, SINCE_LAST, SLOW_FREQUENCY, Query
 from retrieval.traits import CODES, VALUES_PER_FACET
 from retrieval.trend import trend_of
 
@@ -61,7 +61,11 @@ def _fill(
     sums, codes, size = np.empty((room, 5), np.float32), np.empty(room, np.int32), 1
     for measure in range(5):
         sums[0, measure] = 0
+    liked = 0
     for place, row in enumerate(taken):
+        if habits[place, INTEREST] < 0:
+            continue
+        liked += 1
         for facet in range(facet_count):
             for value in range(width):
                 code = facets[row, facet, value]
@@ -99,12 +103,12 @@ def _fill(
                 frequency += sums[slot, _FREQUENCY]
                 items += sums[slot, _ITEMS]
                 moments += sums[slot, _MOMENTS]
-                lift += (sums[slot, _ITEMS] + 0.5) / (shares[code] * len(taken) + 0.5)
+                lift += (sums[slot, _ITEMS] + 0.5) / (shares[code] * liked + 0.5)
                 since = min(since, sums[slot, _SINCE_LAST]) if slot else since
                 values += 1
             out[line, place] = lately / (values * total) if values else MISSING
             out[line + 1, place] = frequency / values if values else MISSING
-            out[line + 2, place] = items / (values * max(len(taken), 1)) if values else MISSING
+            out[line + 2, place] = items / (values * max(liked, 1)) if values else MISSING
             out[line + 3, place] = (items + 0.5) / (moments + 1) if items else MISSING
             out[line + 4, place] = since
             out[line + 5, place] = lift = lift / values if values else np.float32(1)
