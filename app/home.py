@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from filelock import FileLock
 
 from app.config import Config, parse_config
+from app.handover import Handover
 from event_log.log import EventLog
 from feature_store import archiver, layout, sync
 from feature_store.event_types import EventTypes
@@ -67,6 +68,14 @@ class Home:
         from pipeline.registry import Registry
 
         return Registry(self.folder / "models")
+
+    @cached_property
+    def model_handover(self) -> Handover:
+        return Handover(self.folder / "in-use" / "model")
+
+    @cached_property
+    def snapshot_handover(self) -> Handover:
+        return Handover(self.folder / "in-use" / self.store.name)
 
     @cached_property
     def api_key(self) -> str:

@@ -3,12 +3,10 @@
 import asyncio
 import logging
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
-from pipeline.model import Model
-from pipeline.recommender import Recommender
-from pipeline.scorer import Scorer
 
 from app import metrics
 from app.service import Service
@@ -18,6 +16,9 @@ from feature_store.mirror import ItemMirror
 from feature_store.records import RECORD, UserState, pack
 from feature_store.snapshots import Snapshot
 from feature_store.store import StoreUnavailable
+from pipeline.model import Model
+from pipeline.recommender import Recommender
+from pipeline.scorer import Scorer
 from shortlist.errors import ShortlistError
 from shortlist.recommendations import RecommendRequest
 
@@ -34,36 +35,44 @@ class Reloader:
         self._home = service.home
         self._model: Model | None = None
         self._snapshot: Snapshot | None = None
-        self._refused: tuple[str | None, float] = (None, 0.0)
+        self._refused_until: dict[str | None, float] = {}
 
     async def check(self) -> None:
         self._check_config()
         snapshot = self._home.snapshots.current()
-        version = self._promoted_version()
-        refused, until = self._refused
-        is_new = version != self._service.model_version
-        if is_new and (version != refused or time.monotonic() > until):
-            try:
-                await self._load(version, snapshot)
-            except StoreUnavailable:
-                raise
-            except Exception as error:
-                metrics.RELOADS.labels("model", "refused").inc()
-                unexpected = not isinstance(error, ShortlistError | OSError)
-                logger.error("Model %s is not served: %s", version, error, exc_info=unexpected)
-                self._refused = version, time.monotonic() + RETRY_SECONDS
-            else:
-                metrics.RELOADS.labels("model", "loaded").inc()
-                logger.info("Serving model %s.", version)
-        elif self._needs(snapshot):
+        for version in self._wanted_versions():
+            if version == self._service.model_version:
+                break
+            if await self._try_model(version, snapshot):
+                return
+        if self._needs(snapshot):
             await self._load(self._service.model_version, snapshot)
             metrics.RELOADS.labels("snapshot", "loaded").inc()
 
-    def _promoted_version(self) -> str | None:
+    def _wanted_versions(self) -> Sequence[str | None]:
+        """The promoted version; and, for a worker with no model to keep, those before it."""
         try:
-            return self._home.registry.current_version()
+            latest_first = self._home.registry.promoted_versions()[::-1]
         except (ShortlistError, OSError):
-            return self._service.model_version
+            return []
+        return (latest_first[:1] or [None]) if self._model else latest_first
+
+    async def _try_model(self, version: str | None, snapshot: Snapshot | None) -> bool:
+        if time.monotonic() < self._refused_until.get(version, 0):
+            return False
+        try:
+            await self._load(version, snapshot)
+        except StoreUnavailable:
+            raise
+        except Exception as error:
+            metrics.RELOADS.labels("model", "refused").inc()
+            unexpected = not isinstance(error, ShortlistError | OSError)
+            logger.error("Model %s is not served: %s", version, error, exc_info=unexpected)
+            self._refused_until[version] = time.monotonic() + RETRY_SECONDS
+            return False
+        metrics.RELOADS.labels("model", "loaded").inc()
+        logger.info("Serving model %s.", version)
+        return True
 
     def _check_config(self) -> None:
         service = self._service
@@ -93,6 +102,8 @@ class Reloader:
         self._catch_up(follower)
         self._service.switch(scorer, follower, version)
         self._model, self._snapshot = model, snapshot
+        self._home.model_handover.hold(version)
+        self._home.snapshot_handover.hold(snapshot.stamp if snapshot else None)
 
     def _catch_up(self, follower: Follower) -> None:
         try:

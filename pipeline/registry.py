@@ -26,8 +26,12 @@ class Registry:
         """Oldest first."""
         return sorted(path.parent.name for path in self.folder.glob(f"[0-9]*/{MANIFEST}"))
 
+    def promoted_versions(self) -> list[str]:
+        """Oldest first."""
+        return self._state()["promoted"]
+
     def current_version(self) -> str | None:
-        promoted = self._state()["promoted"]
+        promoted = self.promoted_versions()
         return promoted[-1] if promoted else None
 
     def is_paused(self) -> bool:

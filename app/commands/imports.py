@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from app import terminal
+from app.commands.workers import wait_for_live_state
 from shortlist.errors import ShortlistError
 
 if TYPE_CHECKING:
@@ -61,3 +62,4 @@ def sync_live_state(home: "Home") -> None:
             raise ShortlistError(
                 f"The log has the change, but live state lacks it until a server runs: {error}"
             ) from error
+        wait_for_live_state(home)

@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from app import terminal
+from app.commands.workers import wait_for_model
 from shortlist.errors import ShortlistError
 
 if TYPE_CHECKING:
+    from app.home import Home
     from pipeline.registry import Registry
 
 models = typer.Typer(no_args_is_help=True, help="List model versions, or change which is served.")
@@ -17,7 +19,7 @@ _PAUSED = "`train` promotes nothing until `shortlist models resume` or `promote`
 @models.command("list")
 def list_models(as_json: terminal.JsonFlag = False) -> None:
     """Show the stored versions, the oldest first."""
-    registry = _registry()
+    registry = _home().registry
     rows = [_describe(registry, version) for version in registry.versions()]
     if as_json:
         terminal.print_json(rows)
@@ -46,38 +48,41 @@ def promote(
     as_json: terminal.JsonFlag = False,
 ) -> None:
     """Serve this version, even one that the gate held back, and end a pause."""
-    registry = _registry()
-    if not registry.load(version).is_finite():
+    home = _home()
+    if not home.registry.load(version).is_finite():
         raise ShortlistError(f"Model {version} holds NaN or infinity; choose another, or train.")
-    registry.promote(version)
-    _say(registry, f"Promoted model {version}.", as_json)
+    home.registry.promote(version)
+    wait_for_model(home)
+    _say(home.registry, f"Promoted model {version}.", as_json)
 
 
 @models.command()
 def rollback(as_json: terminal.JsonFlag = False) -> None:
     """Serve the version that was served before this one, and pause automatic promotion."""
-    registry = _registry()
-    _say(registry, f"Rolled back to model {registry.rollback()}. {_PAUSED}", as_json)
+    home = _home()
+    version = home.registry.rollback()
+    wait_for_model(home)
+    _say(home.registry, f"Rolled back to model {version}. {_PAUSED}", as_json)
 
 
 @models.command()
 def resume(as_json: terminal.JsonFlag = False) -> None:
     """Let `train` promote models again after a rollback."""
-    registry = _registry()
+    registry = _home().registry
     registry.resume()
     _say(registry, "The next model that passes the gate will be promoted.", as_json)
 
 
-def _registry() -> "Registry":
+def _home() -> "Home":
     from app.home import Home
 
-    return Home().registry
+    return Home()
 
 
 def _describe(registry: "Registry", version: str) -> dict[str, Any]:
     try:
         report = registry.report(version)
-    except (OSError, ValueError):  # One damaged model must not hide the others.
+    except ShortlistError:  # One damaged model must not hide the others.
         report = {}
     home = report.get("surfaces", {}).get("home")
     is_current = version == registry.current_version()

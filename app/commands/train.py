@@ -6,6 +6,7 @@ import typer
 
 from app import terminal
 from app.commands.steps import Step, open_trainer, steps
+from app.commands.workers import wait_for_model
 from shortlist.errors import ShortlistError
 
 if TYPE_CHECKING:
@@ -64,7 +65,10 @@ def run_training(home: "Home", step: Step, tune_minutes: float = 0) -> "Release"
         trainer = open_trainer(home, step, tune_minutes)
         from training.release import release
 
-        return release(trainer, home.registry, config)
+        done = release(trainer, home.registry, config)
+    if done.outcome == "promoted":
+        wait_for_model(home)
+    return done
 
 
 def _print_summary(done: "Release") -> None:

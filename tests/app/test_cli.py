@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -35,3 +36,12 @@ def test_with_no_command_the_commands_are_listed(tmp_path, arguments, command):
     result = Shortlist(tmp_path).run(*arguments, check=False)
     assert "Error" not in result.stderr
     assert f"\n  {command} " in result.stdout + result.stderr
+
+
+def test_a_model_with_a_damaged_report_is_still_listed(tmp_path):
+    folder = tmp_path / "models" / "20260101-000000-0000"
+    folder.mkdir(parents=True)
+    for name in ("model.json", "report.json"):
+        (folder / name).write_text("{torn")
+    (row,) = json.loads(Shortlist(tmp_path).run("models", "list", "--json").stdout)
+    assert (row["version"], row["passed"]) == (folder.name, None)

@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 
 from app import cli
 from shortlist.errors import ShortlistError
-from tests.processes import Shortlist, wait_for
+from tests.processes import Shortlist
 
 ORDERS = """InvoiceNo,StockCode,Quantity,InvoiceDate,CustomerID,Country
 1,mug,1,2026-03-01 10:00,anna,DE
@@ -88,7 +88,7 @@ def test_a_running_server_sees_an_import_and_its_undo(store_url, tmp_path):
         printed = shortlist.run("import", "--events", orders, "--items", items, "--json").stdout
         report = json.loads(printed)
         assert (report["events"]["duplicates"], report["items_only_in_events"]) == (1, 1)
-        wait_for(lambda: set(shortlist.listed(user_id="anna")) == {"tea", "cup"})
+        assert set(shortlist.listed(user_id="anna")) == {"tea", "cup"}
 
         shortlist.send({"user_id": "bob", "item_id": "hat", "event": "view"})
         shortlist.run("export", "--events", tmp_path / "all.parquet")
@@ -96,6 +96,6 @@ def test_a_running_server_sees_an_import_and_its_undo(store_url, tmp_path):
         assert sorted(exported) == ["gone", "hat", "mug", "pot", "tea"]
 
         shortlist.run("imports", "undo", report["import_id"])
-        wait_for(lambda: set(shortlist.listed(user_id="anna")) == {"gone", "hat"})
+        assert set(shortlist.listed(user_id="anna")) == {"gone", "hat"}
     finally:
         shortlist.stop()

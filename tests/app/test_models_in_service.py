@@ -1,7 +1,10 @@
 """Training, swaps and rollbacks beside two running workers, on each store."""
 
 import itertools
+import json
+import os
 import shutil
+import signal
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -57,22 +60,26 @@ def promote(service, version):
 
 @pytest.fixture(scope="module")
 def retrained(service, tmp_path_factory):
-    """The catalogue shrinks, and a second model is trained and served, all under traffic."""
+    """The catalogue shrinks, and a model with more factors is trained and served, under traffic."""
     home, fewer = service.home(), tmp_path_factory.mktemp("fewer") / "items.csv"
     old = home.registry.current_version()
     two_tastes.items().filter(pl.col("price") <= 60).write_csv(fewer)
     service.run("import", "--items", fewer, "--replace", "--force")
     with traffic(service) as seen:
+        service.configure(two_tastes.CONFIG.replace("factors: 32", "factors: 64"))
         service.run("train")
         new = home.registry.versions()[-1]
         promote(service, new)  # Whatever the gate made of it.
         wait_for(lambda: any(version == new for *_, version in list(seen.replies)))
     yield SimpleNamespace(old=old, new=new, **vars(seen))
     service.run("imports", "undo", home.log.imports()[-1].id)
+    service.configure(two_tastes.CONFIG)
     promote(service, old)
 
 
-def test_no_request_fails_or_falls_back_during_a_swap(retrained):
+def test_no_request_fails_or_falls_back_during_a_swap(service, retrained):
+    models = map(service.home().registry.load, (retrained.old, retrained.new))
+    assert [model.sources["ials"]["vectors"].shape[1] for model in models] == [32, 64]
     assert set(retrained.replies) == {("ranker", 10, retrained.old), ("ranker", 10, retrained.new)}
 
 
@@ -125,8 +132,8 @@ def test_removed_items_stay_away_on_every_surface_and_page_and_after_a_rollback(
     service.post("items", {"items": [{"item_id": top, "available": False}]})
     service.post("items/delete", {"item_ids": [bestseller]})
     assert_gone()
-    assert service.home().registry.rollback() == retrained.old
-    service.wait_for_model(retrained.old)
+    service.run("models", "rollback")
+    assert {service.recommend(worker)["model_version"] for worker in range(2)} == {retrained.old}
     assert_gone()
     with tier_forced_to_popular(service):
         assert_gone()
@@ -163,14 +170,14 @@ def test_a_bought_item_stays_off_home_on_every_tier_even_after_5000_events(servi
         assert_gone("home", "popular")
 
 
-def test_a_damaged_bundle_leaves_the_old_model_serving(service):
+def test_a_damaged_bundle_leaves_the_old_model_serving_even_on_a_new_worker(service):
     registry = service.home().registry
     good, damaged = registry.current_version(), "19990101-000000-0000"
     pointer = registry.folder / "current.json"
     before = pointer.read_text()
     shutil.copytree(registry.folder / good, registry.folder / damaged)
     (registry.folder / damaged / "product_keys.npy").write_bytes(b"torn")
-    pointer.write_text(before.replace(good, damaged))
+    pointer.write_text(json.dumps({"promoted": [good, damaged], "paused": False}))
     try:
         labels = {"what": "model", "outcome": "refused"}
         wait_for(lambda: service.metric("shortlist_reloads_total", **labels) == 2)
@@ -178,6 +185,12 @@ def test_a_damaged_bundle_leaves_the_old_model_serving(service):
             reply = service.recommend(worker, user_id="tea-fan-0")
             assert (reply["tier"], reply["model_version"]) == ("ranker", good)
         assert "product_keys.npy fails its checksum" in service.output()
+
+        os.kill(service.worker_ids[0], signal.SIGKILL)  # Its replacement has no model to keep.
+        service.connect(workers=2)
+        for worker in range(2):
+            reply = service.recommend(worker, user_id="tea-fan-0")
+            assert (reply["tier"], reply["model_version"]) == ("ranker", good)
     finally:
         pointer.write_text(before)
         shutil.rmtree(registry.folder / damaged)
