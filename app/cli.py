@@ -51,6 +51,7 @@ def build(names: list[str]) -> typer.Typer:
 
 def main() -> None:
     runtime.cache_compiled_kernels()
+    runtime.avoid_spinning_pools()
     asked = [name for name in sys.argv[1:2] if name in COMMANDS]
     try:
         sys.exit(build(asked or list(COMMANDS))(prog_name="shortlist", standalone_mode=False))

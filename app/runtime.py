@@ -4,19 +4,21 @@ import os
 
 import platformdirs
 
+# These pools spin while they wait, so beside a busy server they made training several times
+# slower. Training spreads its work over the cores itself.
+_SPINNING_POOLS = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 # The environment of a worker. A pool of threads costs a request more than it saves.
-ONE_THREAD = {
-    "OMP_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-    "MKL_NUM_THREADS": "1",
-    "NUMBA_NUM_THREADS": "1",
-    "POLARS_MAX_THREADS": "1",
-}
+ONE_THREAD = _SPINNING_POOLS | {"NUMBA_NUM_THREADS": "1", "POLARS_MAX_THREADS": "1"}
 
 
 def cache_compiled_kernels() -> None:
     """Keep numba's cache in a per-user folder: the package's own may be read-only."""
     os.environ.setdefault("NUMBA_CACHE_DIR", str(platformdirs.user_cache_path("shortlist")))
+
+
+def avoid_spinning_pools() -> None:
+    """Call it before importing NumPy or FAISS."""
+    os.environ.update(_SPINNING_POOLS)
 
 
 def use_one_thread() -> None:

@@ -127,3 +127,8 @@ def test_exposure_tells_a_product_that_the_user_passed_over_from_one_that_is_new
     assert features["taken_since_launch"] == [1, 0]
     assert features["age_vs_absence"] == approx([59 / 40, 29 / 24 / 40], rel=1e-2)
     assert described(worker, "exposure", worker.query(), "news")["exposure"] == [MISSING]
+
+
+def test_a_dislike_is_no_affinity_for_its_category(worker):
+    disliked = described(worker, "affinity", worker.query([("toy-1", "dislike")]), "toy-2", "tea-2")
+    assert disliked == described(worker, "affinity", worker.query(), "toy-2", "tea-2")
