@@ -68,12 +68,12 @@ def retrained(service, tmp_path_factory):
     with traffic(service) as seen:
         service.configure(two_tastes.CONFIG.replace("factors: 32", "factors: 64"))
         service.run("train")
+        service.configure(two_tastes.CONFIG)
         new = home.registry.versions()[-1]
         promote(service, new)  # Whatever the gate made of it.
         wait_for(lambda: any(version == new for *_, version in list(seen.replies)))
     yield SimpleNamespace(old=old, new=new, **vars(seen))
     service.run("imports", "undo", home.log.imports()[-1].id)
-    service.configure(two_tastes.CONFIG)
     promote(service, old)
 
 
