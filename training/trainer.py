@@ -94,6 +94,8 @@ class Trainer:
         self._choose_sources(edges[-2:])
         self.progress("Replaying the log")
         counts = {intent: self._question_count(intent, QUESTIONS) for intent in self.plans}
+        # A log with many folds is small and quick to fit, which leaves time for more questions.
+        counts["home"] *= 2 if len(edges) > 5 else 1
         rows = self._rows(self.replay, edges, counts)
         rows = {intent: each for intent, each in rows.items() if boosting.has_enough(each)}
         self.progress("Tuning and fitting rankers" if self.tune_minutes else "Fitting rankers")
