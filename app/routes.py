@@ -4,13 +4,13 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
-from pipeline.recommender import Served
 from pydantic import BaseModel
 
 from app import metrics
 from app.bodies import Batch, parse, parse_batch
 from app.service import Service
 from feature_store.keys import visitor_of
+from pipeline.recommender import Served
 from shortlist.recommendations import (
     BatchReply,
     BatchRequest,

@@ -7,9 +7,6 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from pipeline.recommender import Recommender
-from pipeline.scorer import Scorer
-
 from app.home import Home
 from app.served_queue import ServedQueue
 from feature_store import layout
@@ -18,6 +15,8 @@ from feature_store.records import UserState
 from feature_store.store import StoreUnavailable
 from feature_store.users import read_with_head
 from feature_store.writer import Writer
+from pipeline.recommender import Recommender
+from pipeline.scorer import Scorer
 
 logger = logging.getLogger("shortlist")
 
