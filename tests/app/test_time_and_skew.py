@@ -97,7 +97,9 @@ def test_the_training_replay_sees_a_moment_as_the_live_service_did(quiet):
         live_keys, live_values = features(live, live_states[request.user_id], request.surface)
         np.testing.assert_array_equal(keys, live_keys)
         np.testing.assert_allclose(values, live_values, rtol=1e-6)
-        assert Recommender(replayed, home.config).recommend(request, state).reply["items"] == items
+        again = Recommender(replayed, home.config).recommend(request, state).reply["items"]
+        # Sums taken in another order may differ in their last bit.
+        assert again == [item | {"score": pytest.approx(item["score"], 1e-5)} for item in items]
 
 
 def test_wild_timestamps_neither_rule_trending_nor_move_the_end_of_the_log(quiet):
