@@ -31,7 +31,7 @@ def fit_softmax(
     sizes = [len(group.labels) for group in groups]
     starts = np.cumsum([0, *sizes[:-1]])
     targets = np.concatenate([group.labels / group.labels.sum() for group in groups])
-    by_row = np.repeat(weights, sizes)
+    by_row, spread = np.repeat(weights, sizes), np.empty_like(design)
     coefficients, penalty = np.zeros(len(design)), np.full(len(design), ridge)
 
     def chances_and_loss(trial: np.ndarray) -> tuple[np.ndarray, float]:
@@ -43,8 +43,11 @@ def fit_softmax(
     for _ in range(_STEPS):
         chances, loss = chances_and_loss(coefficients)
         chances[chances < 1e-9] = 0  # Their products would be subnormal, and very slow.
-        means = np.add.reduceat(design * chances, starts, axis=1)
-        spread = (design - np.repeat(means, sizes, axis=1)) * np.sqrt(chances * by_row, dtype="f4")
+        # Column by column, as a copy of the whole design is hundreds of megabytes.
+        scale = np.sqrt(chances * by_row, dtype="f4")
+        for column, values in enumerate(design):
+            means = np.add.reduceat(values * chances, starts)
+            spread[column] = (values - np.repeat(means, sizes)) * scale
         covariance = np.linalg.inv(spread @ spread.T + np.diag(penalty))
         gradient = design @ ((targets - chances) * by_row).astype(np.float32)
         step = covariance @ (gradient - ridge * coefficients)
