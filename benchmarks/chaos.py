@@ -22,7 +22,7 @@ import polars as pl
 from redis import Redis
 
 from app import runtime
-from benchmarks.harness import Caller, Readers, children, serving, started, trained_shop
+from benchmarks.harness import Caller, children, readers, serving, started, trained_shop
 from tests.processes import RedisServer, Shortlist, wait_for
 from tests.two_tastes import ITEMS, event
 
@@ -150,7 +150,7 @@ def run(
     if isinstance(faults, int):
         faults = random.sample(causes.kinds * -(-faults // len(causes.kinds)), faults)
     senders = Senders(service, events)
-    with Readers(service, per_second=50) as readers:
+    with readers(service, per_second=50) as load:
         for number, fault in enumerate(faults, 1):
             senders.allow(number / len(faults), 2 * seconds)
             pause()
@@ -165,8 +165,8 @@ def run(
     stored = home.log.view().stored("events").filter(pl.col("user_id").str.starts_with("chaos-"))
     copies = Counter(stored.select("event_id").collect().to_series())
     states = read_states(home.store, [f"u:chaos-{number}" for number in range(USERS)])
-    answered = [reply for reply in readers.replies if reply[2]]
-    unanswered = [due + latency for due, latency, status, *_ in readers.replies if not status]
+    (lists,) = load.replies
+    unanswered = (lists.due + lists.latency)[lists.status == 0].tolist()
     in_outage = sum(start <= at <= end for at in unanswered for start, end in causes.outages)
     return {
         "faults": dict(Counter(faults)),
@@ -175,11 +175,11 @@ def run(
         "lost": sum(event_id not in copies for event_id in senders.acknowledged),
         "doubled": sum(count > 1 for count in copies.values()),
         "in_live_state": sum(len(state.records) for state in states) // RECORD.itemsize,
-        "reads_by_tier": dict(Counter(tier for _, _, _, tier, _ in answered)),
+        "reads_by_tier": lists.summary()["tiers"],
         "reads_with_no_worker": in_outage,
         "reads_cut_off_by_a_kill": len(unanswered) - in_outage,
-        "failed_reads": sum(status != 200 for _, _, status, _, _ in answered),
-        "empty_lists": sum(status == 200 and not size for _, _, status, _, size in answered),
+        "failed_reads": lists.failed - len(unanswered),
+        "empty_lists": int(((lists.status == 200) & (lists.size == 0)).sum()),
     }
 
 

@@ -19,8 +19,7 @@ import numpy as np
 import polars as pl
 
 from app import runtime
-from benchmarks.gateway import cpu_seconds
-from benchmarks.harness import Readers, serving
+from benchmarks.harness import cpu_seconds, readers, serving
 from event_log.schema import SERVED, TIME
 from tests.browser import chromium, strict_page
 from tests.console import PAGES, Console, add_twin_model, fragment, readers_of, settle, sign_in
@@ -121,12 +120,9 @@ def tour(service: Shortlist, console: Console) -> dict[str, Callable[[], object]
 
 
 def beside_lists(service: Shortlist, label: str, work: Callable[[], object]) -> None:
-    with Readers(service, LISTS_A_SECOND) as readers:
+    with readers(service, LISTS_A_SECOND) as load:
         work()
-    milliseconds = [1000 * latency for _, latency, *_ in readers.replies]
-    lower = sum(tier != "ranker" for *_, tier, _ in readers.replies)
-    p50, p99, most = np.percentile(milliseconds, [50, 99, 100])
-    print(f"{label:26}{p50:7.1f}{p99:7.1f}{most:7.1f}{lower:7} of {len(milliseconds):,}")
+    print(label, load.replies[0].summary())
 
 
 def costs(service: Shortlist) -> None:

@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 
 from app import runtime
-from benchmarks.harness import Readers, serving
+from benchmarks.harness import readers, serving
 from tests.processes import Shortlist
 from tests.traces import traces_of
 from tests.two_tastes import END, event
@@ -46,7 +46,7 @@ def run(service: Shortlist) -> dict:
     service.post("users/merge", {"user_id": USER, "anonymous_id": VISIT})
     service.recommend(user_id=USER)
     before, erasures = traces(), service.home().log.erasures
-    with Readers(service, per_second=100) as readers:
+    with readers(service, per_second=100) as load:
         times = [time.monotonic()]
         for route in ("export", "erase"):
             reply = service.post(f"users/{route}", {"user_id": USER})
@@ -54,13 +54,14 @@ def run(service: Shortlist) -> dict:
         while erasures.pending():
             time.sleep(0.1)
         times.append(time.monotonic())
+    (lists,) = load.replies
     return {
         "erased": reply,
         **dict(zip(("export_s", "erase_s", "purge_s"), np.diff(times).round(1), strict=True)),
         "places_before": len(before),
         "places_after": traces(),
-        "slowest_list_ms": round(max(latency for _, latency, *_ in readers.replies) * 1000),
-        "failed_lists": sum(status != 200 for _, _, status, *_ in readers.replies),
+        "slowest_list_ms": round(lists.milliseconds(100)),
+        "failed_lists": lists.failed,
     }
 
 

@@ -13,12 +13,12 @@ from pathlib import Path
 import numpy as np
 
 from app import runtime
-from benchmarks.harness import Readers, serving, trained_shop
+from benchmarks.harness import readers, serving, trained_shop
 from tests.processes import RedisServer, Shortlist
 
 
 def freeze(service: Shortlist, redis: RedisServer, rate: float, seconds: float) -> dict:
-    with Readers(service, rate, connections=8) as readers:
+    with readers(service, rate, connections=8) as load:
         time.sleep(1)
         frozen = time.monotonic()
         redis.process.send_signal(signal.SIGSTOP)
@@ -28,13 +28,14 @@ def freeze(service: Shortlist, redis: RedisServer, rate: float, seconds: float) 
             redis.process.send_signal(signal.SIGCONT)
         thawed = time.monotonic()
         time.sleep(seconds + 1)
-    due, latency, status, tier, size = map(np.array, zip(*readers.replies, strict=True))
+    (lists,) = load.replies
+    due, latency, tier = lists.due, lists.latency, lists.tier
     ended = due + latency
     opened = ended[tier == "static"].min()
     once_open = latency[(due >= opened) & (due < thawed)] * 1000
     return {
         "requests": len(due),
-        "failed_or_empty": int(((status != 200) | (size == 0)).sum()),
+        "failed_or_empty": int((lists.size == 0).sum()),
         "p99_ms_before": round(np.percentile(latency[ended < frozen], 99) * 1000, 1),
         "breaker_open_after_ms": round((opened - frozen) * 1000),
         "p50_ms_once_open": round(np.percentile(once_open, 50), 1),

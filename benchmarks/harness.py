@@ -1,15 +1,16 @@
-"""What the fault benchmarks share: a trained shop, its processes, and a light client."""
+"""What the benchmarks share: a trained shop, its processes, and a light client."""
 
 import http.client
+import os
 import shutil
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import orjson
 
+from benchmarks.load import Load, Stream
 from tests import two_tastes
 from tests.processes import API_KEY, RedisServer, Shortlist
 
@@ -79,36 +80,15 @@ class Caller:
         self._connection = None
 
 
-class Readers:
-    """Asks for lists at a steady rate. Latency counts from when a request was due."""
+def readers(service: Shortlist, per_second: float, connections: int = 4) -> Load:
+    """Asks for the small shop's lists at a steady rate."""
+    users = [{"user_id": f"tea-fan-{number}"} for number in range(200)]
+    return Load(Stream(service.port, "/v1/recommend", users, per_second, connections))
 
-    def __init__(self, service: Shortlist, per_second: float, connections: int = 4) -> None:
-        self.replies: list[tuple[float, float, int, str, int]] = []
-        """Each one's due time, latency, status, tier and length."""
-        self._stop = threading.Event()
-        gap = connections / per_second
-        self._threads = [
-            started(self._read, Caller(service, 30), gap, gap * number / connections)
-            for number in range(connections)
-        ]
 
-    def __enter__(self) -> "Readers":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._stop.set()
-        for thread in self._threads:
-            thread.join()
-
-    def _read(self, caller: Caller, gap: float, delay: float) -> None:
-        due = time.monotonic() + delay
-        while not self._stop.wait(max(due - time.monotonic(), 0)):
-            user_id = f"tea-fan-{len(self.replies) % 200}"
-            status, reply = caller.post("recommend", {"user_id": user_id})
-            listed = reply.get("tier", ""), len(reply.get("items", ()))
-            self.replies.append((due, time.monotonic() - due, status, *listed))
-            due += gap
-        caller.close()
+def cpu_seconds(process_id: int) -> float:
+    fields = Path(f"/proc/{process_id}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def started(work: Callable, *arguments: object) -> threading.Thread:

@@ -19,7 +19,7 @@ import polars as pl
 from redis import Redis
 
 from app import runtime
-from benchmarks.harness import CONFIG, Caller, Readers, serving, trained_shop
+from benchmarks.harness import CONFIG, Caller, readers, serving, trained_shop
 from tests import two_tastes
 from tests.processes import Shortlist
 
@@ -87,7 +87,7 @@ def megabytes(process_id: int) -> int:
 
 def run(service: Shortlist, versions: list[str], visitors: int, swaps: int, rounds: int) -> dict:
     home, worker, store = service.home(), [], []
-    with Readers(service, per_second=50) as readers:
+    with readers(service, per_second=50) as load:
         for number in range(rounds):
             visit(service, [f"visitor-{number}-{n}" for n in range(visitors // rounds)])
             for _ in range(swaps // rounds):
@@ -98,12 +98,13 @@ def run(service: Shortlist, versions: list[str], visitors: int, swaps: int, roun
             store.append(store_megabytes(service))
             worker.append(megabytes(service.worker_ids[0]))
             print(f"Round {number + 1}: {worker[-1]} MB, store {store[-1]} MB", file=sys.stderr)
+    (lists,) = load.replies
     return {
         "worker_mb_by_round": worker,
         "store_mb_by_round": store,
-        "reads": len(readers.replies),
-        "failed_or_short": sum(reply[2] != 200 or reply[4] < 10 for reply in readers.replies),
-        "below_ranker": sum(reply[3] != "ranker" for reply in readers.replies),
+        "reads": len(lists),
+        "failed_or_short": int((lists.size < 10).sum()),
+        "below_ranker": lists.below_ranker,
     }
 
 
