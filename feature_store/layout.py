@@ -1,6 +1,7 @@
 """The store's keys and partitions. docs/storage.md describes them."""
 
 import zlib
+from collections.abc import Sequence
 
 # A change to this file's keys, or to the number of partitions, needs a new format.
 FORMAT = 1
@@ -23,6 +24,11 @@ DEDUPE = "d"
 
 def partition_of(visitor: str) -> str:
     return USER_PARTITIONS[zlib.crc32(visitor.encode()) % len(USER_PARTITIONS)]
+
+
+def by_partition(offsets: Sequence[int] | None) -> dict[str, int]:
+    """Offsets as the log lists them. An older release listed fewer partitions."""
+    return dict.fromkeys(PARTITIONS, 0) | dict(zip(PARTITIONS, offsets or (), strict=False))
 
 
 def key(partition: str, part: str, name: str) -> str:

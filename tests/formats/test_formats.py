@@ -21,12 +21,13 @@ FIXTURES = Path(__file__).parent
 USERS = ("archived", "unarchived")
 
 
-@pytest.fixture(params=["embedded", "redis"])
+@pytest.fixture(params=["1 embedded", "1 redis", "2 embedded", "2 redis"])
 def released(request, tmp_path):
-    """A home folder of release 0.1.0, whose server was killed with writes in its journal."""
-    with tarfile.open(FIXTURES / "home-1.tar.xz") as archive:
+    """A home folder of release 0.1.0 or 0.2.0, killed with writes in its journal."""
+    release, store = request.param.split()
+    with tarfile.open(FIXTURES / f"home-{release}.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
-    if request.param == "embedded":
+    if store == "embedded":
         yield Home(tmp_path / "embedded", "")
         return
     # A Redis with `appendonly yes` would ignore the dump.
