@@ -23,12 +23,21 @@ class Eligibility:
         for rows in filter(len, lists):
             self.products[rows[rows >= 0]] = False
 
-    def without(self, rows: np.ndarray | None, products: np.ndarray | None = None) -> np.ndarray:
-        """A mask (by default, of the eligible products) less some rows. It is left unchanged."""
-        products = self.products if products is None else products
-        if rows is not None:
-            products = products.copy()
-            products[rows] = False
+    @property
+    def count(self) -> int:
+        return int(np.count_nonzero(self.products))
+
+    def without(self, *lists: np.ndarray | None, among: np.ndarray | None = None) -> np.ndarray:
+        """The eligible products less some rows; with `among`, those that have such a variant."""
+        if len(lists) == 2 and lists[1] is not None and lists[1].dtype == np.bool_:
+            lists, products = lists[:1], lists[1]
+        else:
+            is_all = among is None or among is self.variants
+            products = self.products if is_all else self.products_with(among)
+        for rows in lists:
+            if rows is not None:
+                products = products.copy()
+                products[rows] = False
         return products
 
     def keep_only(self, rows: np.ndarray, variants: np.ndarray) -> None:

@@ -16,12 +16,13 @@ from feature_store.event_types import (
     kind_of,
 )
 from feature_store.history import History
+from feature_store.keys import slot_of
 from feature_store.records import WINDOW
 from rerank.section import Section
 
-_REJECTED = 2
 # Whoever has bought a thing this often and returns one has a broken one, not a dislike.
 REGULAR_PURCHASES = 3
+_SCATTER = 0x9E3779B1  # Makes a row a key of a hash table.
 
 
 class SeenPolicy(Section):
@@ -44,32 +45,34 @@ class SeenItems:
         self._low_rating = -np.inf if policy.low_rating is None else policy.low_rating
         self.hides_all = policy.events is None and policy.days is None
 
+    def rows(self, history: History, types: EventTypes, now: float) -> np.ndarray:
+        """The user's rows that are left out. A row may repeat."""
+        rows, times, kinds = history.rows, history.times, history.kinds
+        seen = _seen(rows, times, kinds, self._hiding_kinds, now - self._window)
+        if self.hides_all:
+            return seen
+        meanings = types.weights, types.flags, self._low_rating
+        rejected = _rejected(rows, times, kinds, history.values, *meanings)
+        return np.concatenate([seen, rejected]) if len(rejected) else seen
+
     def clear(self, allowed: np.ndarray, history: History, types: EventTypes, now: float) -> None:
-        """Takes the user's items out of a mask over products."""
-        events = history.rows, history.times, history.kinds
-        if not self.hides_all:
-            meanings = types.weights, types.flags, self._low_rating
-            _clear_rejected(allowed.view(np.uint8), *events, history.values, *meanings)
-        _clear_seen(allowed, *events, self._hiding_kinds, now - self._window)
+        """Takes them out of flags that are the caller's own."""
+        allowed[self.rows(history, types, now)] = False
 
 
 @njit(cache=True)
-def _clear_seen(
-    allowed: np.ndarray,
-    rows: np.ndarray,
-    times: np.ndarray,
-    kinds: np.ndarray,
-    hiding_kinds: np.ndarray,
-    since: float,
-) -> None:
-    for index, row in enumerate(rows):
-        if hiding_kinds[kinds[index]] and times[index] >= since:
-            allowed[row] = False
+def _seen(
+    rows: np.ndarray, times: np.ndarray, kinds: np.ndarray, hiding_kinds: np.ndarray, since: float
+) -> np.ndarray:
+    seen, size = np.empty(len(rows), np.int32), 0
+    for index in range(len(rows)):
+        seen[np.uint32(size)] = rows[index]
+        size += hiding_kinds[kinds[index]] & (times[index] >= since)
+    return seen[:size]
 
 
 @njit(cache=True)
-def _clear_rejected(
-    marks: np.ndarray,
+def _rejected(
     rows: np.ndarray,
     times: np.ndarray,
     kinds: np.ndarray,
@@ -77,27 +80,35 @@ def _clear_rejected(
     weights: np.ndarray,
     flags: np.ndarray,
     low_rating: float,
-) -> None:
-    """Clears the rows with a negative event, and nothing stronger than a view after it.
+) -> np.ndarray:
+    """The rows with a negative event, and nothing stronger than a view after it.
 
     A log with dates but no times gives a purchase and its return one moment: the return wins.
     """
-    start = 0
-    for end in range(1, len(rows) + 1):
-        if end < len(rows) and times[end] == times[start]:
-            continue
-        for index in range(start, end):
-            row, kind = rows[index], kinds[index]
-            if marks[row] and (weights[kind] > 1 or flags[kind] & (CART | PURCHASE)):
-                marks[row] = 1
-        for index in range(start, end):
-            row, kind = rows[index], kinds[index]
-            rated_low = flags[kind] & RATING != 0 and values[index] < low_rating
-            purchases = 0
-            for earlier in range(max(0, end - WINDOW), end if flags[kind] & REFUND else 0):
-                purchases += rows[earlier] == row and flags[kinds[earlier]] & PURCHASE > 0
-            if marks[row] and (weights[kind] < 0 or rated_low) and purchases < REGULAR_PURCHASES:
-                marks[row] = _REJECTED
-        start = end
-    for row in rows:
-        marks[row] = marks[row] == 1
+    rejected, size, end = np.empty(len(rows), np.int32), 0, 0
+    for index in range(len(rows)):
+        kind = kinds[index]
+        if weights[kind] < 0 or (flags[kind] & RATING != 0 and values[index] < low_rating):
+            rejected[size] = index
+            size += 1
+    if not size:
+        return rejected[:0]
+    slot_count = 2
+    while slot_count < 2 * len(rows):
+        slot_count *= 2
+    last_taken = np.full((slot_count, 2), -1, np.int64)
+    for index, kind in enumerate(kinds):
+        if weights[kind] > 1 or flags[kind] & (CART | PURCHASE):
+            slot = slot_of(last_taken, rows[index] * _SCATTER)
+            last_taken[slot, 0], last_taken[slot, 1] = rows[index] * _SCATTER, index
+    negatives, size = rejected[:size], 0
+    for index in negatives:
+        row, purchases, end = rows[index], 0, max(end, index)
+        while end < len(rows) and times[end] == times[index]:
+            end += 1
+        for earlier in range(max(0, end - WINDOW), end if flags[kinds[index]] & REFUND else 0):
+            purchases += rows[earlier] == row and flags[kinds[earlier]] & PURCHASE > 0
+        is_taken_again = last_taken[slot_of(last_taken, row * _SCATTER), 1] >= end
+        rejected[size] = row
+        size += purchases < REGULAR_PURCHASES and not is_taken_again
+    return rejected[:size]

@@ -1,0 +1,122 @@
+"""The products that a request may list.
+
+Kernels take them as `allowed`, a flag for each row. Counting or listing the flags would read every
+row, so ask `count_of` and `rows_in`: the flags of a `RowSet` answer without doing so.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from feature_store.arrays import grown
+
+# A set of up to this many rows, in a catalogue several times as large, keeps a list of them.
+FEW = 16_384
+_BLOCK = 64
+
+
+class RowSet:
+    """Requests share it: each takes its own rows out, and they are put back for the next."""
+
+    def __init__(self) -> None:
+        self.flags = np.zeros(0, np.bool_)
+        self._rooms = [self.flags]  # Outgrown ones stay, since a caller's array may point there.
+        self.count = 0
+        self.taken: list[np.ndarray] = []
+        self.few: np.ndarray | None = None
+        """Its rows in order, with those that are taken out."""
+
+    @property
+    def __array_interface__(self) -> dict[str, Any]:
+        """So `np.asarray` gives its flags as a plain array, whose `base` is the set."""
+        return self.flags.__array_interface__
+
+    def resize(self, rows: int) -> None:
+        if rows > len(self._rooms[-1]):
+            self._rooms.append(grown(self._rooms[-1], rows, False))
+        self.flags = self._rooms[-1][:rows]
+
+    def note(self, added: np.ndarray | None, removed: int = 0) -> None:
+        """Follows a change to `flags`: some rows `added` and so many `removed`, or any at all."""
+        flags, few = self.flags, self.few
+        self.count = count_of(flags) if added is None else self.count + len(added) - removed
+        if self.count > FEW or len(flags) <= 4 * FEW:
+            self.few = None
+        elif few is None or added is None:
+            self.few = rows_in(flags)
+        elif removed or len(added):
+            self.few = np.sort(np.concatenate([few[flags[few]], added]))
+
+    def take_out(self, rows: np.ndarray) -> None:
+        """Rows may repeat, and be absent or -1."""
+        self.note_taken(_take_out(self.flags, rows))
+
+    def note_taken(self, rows: np.ndarray) -> None:
+        """For rows whose flags a kernel has cleared."""
+        self.taken.append(rows)
+        self.count -= len(rows)
+
+    def put_back(self, kept: int = 0) -> None:
+        """Undoes all but the first `kept` takings."""
+        while len(self.taken) > kept:
+            self.count += _put_back(self.flags, self.taken.pop())
+
+
+def count_of(allowed: np.ndarray) -> int:
+    owner: object = allowed.base
+    return owner.count if isinstance(owner, RowSet) else int(np.count_nonzero(allowed))
+
+
+def rows_in(allowed: np.ndarray, most: int | None = None) -> np.ndarray:
+    """The allowed rows in order, or the first `most` of them, as int32."""
+    owner: object = allowed.base
+    if isinstance(owner, RowSet) and owner.few is not None:
+        return owner.few[allowed[owner.few]][:most]
+    return _first_rows(allowed, count_of(allowed) if most is None else min(most, count_of(allowed)))
+
+
+def sample_of(allowed: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    """`size` distinct allowed rows, or all if there are fewer. Each draw is even among the rest."""
+    count = count_of(allowed)
+    if count <= max(FEW, 2 * size):
+        return rng.choice(rows_in(allowed), min(size, count), replace=False)
+    rows = np.empty(0, np.int32)
+    while len(rows) < size:
+        drawn = rng.integers(len(allowed), size=(size + 8) * len(allowed) // count, dtype=np.int32)
+        rows = np.concatenate([rows, drawn[allowed[drawn]]])
+        rows = rows[np.sort(np.unique(rows, return_index=True)[1])]
+    return rows[:size]
+
+
+@njit(cache=True)
+def _take_out(flags: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    taken, size = np.empty(len(rows), np.int32), 0
+    for row in rows:
+        if row >= 0:
+            taken[size] = row
+            size += flags[row]
+            flags[row] = False
+    return taken[:size]
+
+
+@njit(cache=True)
+def _put_back(flags: np.ndarray, rows: np.ndarray) -> int:
+    for row in rows:
+        flags[np.uint32(row)] = True
+    return len(rows)
+
+
+@njit(cache=True)
+def _first_rows(flags: np.ndarray, count: int) -> np.ndarray:
+    rows, size = np.empty(count + _BLOCK, np.int32), 0
+    for start in range(0, len(flags), _BLOCK):
+        if size >= count:
+            break
+        block, is_held = flags[start : start + _BLOCK], False
+        for place in range(len(block)):
+            is_held |= block[place]
+        for place in range(len(block) if is_held else 0):
+            rows[size] = start + place
+            size += block[place]
+    return rows[: min(size, count)]
