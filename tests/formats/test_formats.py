@@ -57,6 +57,7 @@ def assert_serves_its_model_and_every_write(home):
 def test_a_released_home_folder_serves_as_it_is_and_after_its_upgrade(released):
     assert_serves_its_model_and_every_write(released)
     released.sync()
+    released.archive()
     assert Manifest.load(released.log.folder).format_version == FORMAT_VERSION
     view = released.log.view()
     assert view.damaged() == []
