@@ -1,9 +1,9 @@
 """What the benchmarks share: a trained shop, its processes, and a light client."""
 
 import http.client
-import os
 import shutil
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -87,8 +87,8 @@ def readers(service: Shortlist, per_second: float, connections: int = 4) -> Load
 
 
 def cpu_seconds(process_id: int) -> float:
-    fields = Path(f"/proc/{process_id}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    """From the process's own clock, as Linux numbers it: /proc counts only whole 10 ms."""
+    return time.clock_gettime(~process_id << 3 | 2)
 
 
 def started(work: Callable, *arguments: object) -> threading.Thread:
