@@ -92,7 +92,7 @@ class Arm:
             eligible.exclude(mirror.catalogue.rows.find_all(earlier.item_keys()))
         own = OwnCandidates(request, eligible) if isinstance(request, RankRequest) else None
         if own is None:
-            policy.seen.clear(eligible.products, cascade.history, mirror.event_types, now)
+            eligible.exclude(policy.seen.rows(cascade.history, mirror.event_types, now))
         resting = policy.resting(cascade.history, now)
         wanted = eligible.without(resting)
 
@@ -106,7 +106,7 @@ class Arm:
             explored = self._explorer.apply(draft, vectors)
         items = listed_items(draft, cascade, scores)
 
-        has_more = len(items) == request.limit and bool(np.count_nonzero(eligible.products))
+        has_more = len(items) == request.limit and eligible.count > 0
         if own is not None:
             has_more |= own.complete(items, earlier, keeps_unknown=not policy.restrictions)
         return Page(items, has_more, cascade, draft, scores, explored)

@@ -7,6 +7,7 @@ import numpy as np
 
 from rerank.conditions import Condition, Situation
 from rerank.eligibility import Eligibility
+from retrieval.allowed import count_of
 
 # Items that retrieval missed start just above this, and below every candidate.
 MISSED_MERIT = 0.2
@@ -92,9 +93,8 @@ class Draft:
 
     def bring_in(self, mask: np.ndarray, count: int) -> None:
         """Adds the user's best `count` products that have such a variant and are not yet here."""
-        missing = self.eligible.without(self.resting, self.eligible.products_with(mask))
-        missing[self.rows] = False
-        if missing.any():
+        missing = self.eligible.without(self.resting, self.rows, among=mask)
+        if count_of(missing):
             self.add(*self.supply.personal(missing, count), mask)
 
     def prefer(self, mask: np.ndarray) -> np.ndarray:
@@ -155,10 +155,8 @@ class Draft:
 
     def _top_up(self, mask: np.ndarray, count: int, resting: np.ndarray | None) -> np.ndarray:
         """Adds popular products that have a variant in the mask. Returns them in merit's order."""
-        eligible = self.eligible
-        allowed = eligible.products if mask is eligible.variants else eligible.products_with(mask)
-        allowed = eligible.without(resting, allowed)
-        if not allowed.any():
+        allowed = self.eligible.without(resting, among=mask)
+        if not count_of(allowed):
             return np.empty(0, np.int64)
         indexes = self.add(*self.supply.popular(allowed, count), mask)
         return indexes[np.argsort(-self.merits[indexes], kind="stable")]

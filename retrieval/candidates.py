@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numba import njit
 
+from feature_store.arrays import grown
+from retrieval.allowed import count_of, rows_in
 from retrieval.items import NO_ROWS, Items
 from retrieval.query import Query
 from retrieval.source import Source
@@ -56,6 +58,7 @@ class Retriever:
         weights = [plan[name] / len(sources[name].views) for name, _ in self.views]
         self._fusion_weights = np.array(weights, np.float32) / max(sum(weights), 1)
         self._reported: set[str] = set()
+        self._nothing = np.zeros(0, np.bool_)
 
     def retrieve(
         self,
@@ -66,8 +69,8 @@ class Retriever:
     ) -> Candidates:
         """Sources outside `only` propose nothing, but still score, as the ranker expects."""
         proposals, failed = self._propose(query, allowed, only)
-        if only is None and np.count_nonzero(allowed) <= ALL_UP_TO:
-            proposals[-1] = np.flatnonzero(allowed).astype(np.int32)
+        if only is None and count_of(allowed) <= ALL_UP_TO:
+            proposals[-1] = rows_in(allowed)
         rows, origins = self._merge(proposals)
         if len(rows) < (FEWEST if only is None else 1):
             proposals[-1] = top_up(query, allowed, FEWEST)
@@ -76,7 +79,8 @@ class Retriever:
 
     def describe(self, query: Query, rows: np.ndarray) -> Candidates:
         """Scores the caller's own rows."""
-        _, failed = self._propose(query, np.zeros(self._items.count, np.bool_), ())
+        self._nothing = grown(self._nothing, self._items.count, False)
+        _, failed = self._propose(query, self._nothing[: self._items.count], ())
         origins = np.zeros(len(rows), np.int32)
         return Candidates(rows, origins, ["given"], self._score(query, rows, failed), failed)
 

@@ -6,6 +6,7 @@ import numpy as np
 from numba import njit
 
 from feature_store.arrays import Arrays, grown
+from retrieval.allowed import count_of, rows_in
 from retrieval.index import RECALL_AT, VectorIndex, build_index
 from retrieval.items import NO_ROWS, Items
 from retrieval.query import Query
@@ -92,8 +93,8 @@ class FactorSource(Source):
         """The row from which all are still to be scored, and the best ones before it."""
         if isinstance(self._search, Scan):
             return self._indexed, self._search.best(user, allowed, count + _SPARE)[0]
-        if (eligible := int(np.count_nonzero(allowed))) <= SCANNED_UP_TO:
-            return 0, NO_ROWS
+        if (eligible := count_of(allowed)) <= SCANNED_UP_TO:
+            return len(allowed), rows_in(allowed)
         # The user's own items are near them, and a filter turns more away.
         depth = max(count + min(len(query.anchors), count), RECALL_AT // 2)
         depth = depth * len(allowed) // eligible
