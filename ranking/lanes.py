@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, register_model
 
-LANES = 128
+LANES = 64
 
 _BYTE, _FLOAT = ir.IntType(8), ir.FloatType()
 _BYTES = ir.VectorType(_BYTE, LANES)
@@ -30,17 +30,17 @@ class _LanesModel(models.PrimitiveModel):
 _lanes = _LanesType()
 
 
-def _spread(builder: Any, value: Any) -> Any:
-    empty = ir.VectorType(value.type, LANES)(None)
+def _spread(builder: Any, value: Any, count: int) -> Any:
+    empty = ir.VectorType(value.type, count)(None)
     first = builder.insert_element(empty, value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), LANES)(None))
+    return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), count)(None))
 
 
-def _line(context: Any, builder: Any, array_type: Any, array_and_line: Any, cell: Any) -> Any:
-    """The address of a line of a C-ordered array that is LANES cells wide."""
-    array, line = array_and_line
-    data = context.make_array(array_type)(context, builder, array).data
-    return builder.gep(builder.bitcast(data, ir.VectorType(cell, LANES).as_pointer()), [line])
+def _address(context: Any, builder: Any, array_type: Any, array_and_start: Any, cell: Any) -> Any:
+    """Of LANES cells of a C-ordered array, which is taken as flat."""
+    array, start = array_and_start
+    first = builder.gep(context.make_array(array_type)(context, builder, array).data, [start])
+    return builder.bitcast(first, ir.VectorType(cell, LANES).as_pointer())
 
 
 @intrinsic
@@ -49,39 +49,44 @@ def zeros(_: Any) -> Any:
 
 
 @intrinsic
-def count_above(_: Any, counts: Any, values: Any, line: Any, threshold: Any) -> Any:
-    """counts + (values[line] > threshold), for float32 values."""
+def count_above(_: Any, counts: Any, values: Any, start: Any, threshold: Any) -> Any:
+    """counts + (values[start:] > threshold), for float32 values."""
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        loaded = builder.load(_line(context, builder, values, arguments[1:3], _FLOAT), align=1)
-        above = builder.fcmp_ordered(">", loaded, _spread(builder, arguments[3]))
+        loaded = builder.load(_address(context, builder, values, arguments[1:3], _FLOAT), align=1)
+        above = builder.fcmp_ordered(">", loaded, _spread(builder, arguments[3], LANES))
         return builder.add(arguments[0], builder.zext(above, _BYTES))
 
     return _lanes(_lanes, values, types.intp, types.float32), emit
 
 
 @intrinsic
-def move_on(_: Any, at: Any, bins: Any, line: Any, cut: Any, first: Any, distance: Any) -> Any:
-    """at + distance where at == first and bins[line] > cut, else at. All are signed bytes."""
+def move_on(_: Any, at: Any, bins: Any, start: Any, cut: Any, first: Any, distance: Any) -> Any:
+    """at + distance where at == first and bins[start:] > cut, else at. All are signed bytes.
+
+    The last three come repeated in words of four, which a processor spreads as it loads them.
+    """
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        loaded = builder.load(_line(context, builder, bins, arguments[1:3], _BYTE), align=1)
-        leaf, (cuts, firsts, steps) = arguments[0], (_spread(builder, a) for a in arguments[3:])
-        here, beyond = (
-            builder.icmp_signed("==", leaf, firsts),
-            builder.icmp_signed(">", loaded, cuts),
+        loaded = builder.load(_address(context, builder, bins, arguments[1:3], _BYTE), align=1)
+        cuts, firsts, steps = (
+            builder.bitcast(_spread(builder, word, LANES // 4), _BYTES) for word in arguments[3:]
         )
+        leaf = arguments[0]
+        here = builder.icmp_signed("==", leaf, firsts)
+        beyond = builder.icmp_signed(">", loaded, cuts)
         return builder.select(builder.and_(here, beyond), builder.add(leaf, steps), leaf)
 
-    return _lanes(_lanes, bins, types.intp, *[types.int8] * 3), emit
+    return _lanes(_lanes, bins, types.intp, *[types.uint32] * 3), emit
 
 
 @intrinsic
-def store(_: Any, array: Any, line: Any, lanes: Any) -> Any:
-    """array[line] = lanes, for an array of bytes."""
+def store(_: Any, array: Any, start: Any, lanes: Any) -> Any:
+    """array[start:] = lanes, for an array of bytes."""
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        builder.store(arguments[2], _line(context, builder, array, arguments[:2], _BYTE), align=1)
+        place = _address(context, builder, array, arguments[:2], _BYTE)
+        builder.store(arguments[2], place, align=1)
         return context.get_dummy_value()
 
     return types.void(array, types.intp, _lanes), emit

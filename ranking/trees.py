@@ -66,52 +66,72 @@ def flatten(model: dict[str, Any]) -> Arrays:
 
 class Trees:
     def __init__(self, arrays: Arrays) -> None:
-        names = "cut_starts", "cuts", "tree_ends", "node_features", "nodes", "leaves"
-        self._arrays = tuple(arrays[name] for name in names)
+        self._arrays = arrays["cut_starts"], arrays["cuts"], _in_fours(arrays), arrays["leaves"]
 
     def predict(self, features: np.ndarray) -> np.ndarray:
         """Scores for the columns of float32 `features[feature, candidate]`."""
-        return _predict(*self._arrays, features)
+        count = features.shape[1]
+        if count < LANES:
+            padded = np.zeros((len(features), LANES), np.float32)
+            padded[:, :count] = features
+            return _predict(*self._arrays, padded)[:count]
+        return _predict(*self._arrays, np.ascontiguousarray(features, np.float32))
+
+
+def _in_fours(arrays: Arrays) -> np.ndarray:
+    """`[four, node, tree]` holds the last arguments of `lanes.move_on`.
+
+    A smaller tree is filled up with nodes that move nothing.
+    """
+    sizes = np.diff(arrays["tree_ends"].astype(int), prepend=0)
+    nodes = np.zeros((len(sizes), sizes.max(), 4), np.uint32)
+    starts, words = arrays["node_features"].astype(int) * LANES, arrays["nodes"].astype(int)
+    nodes[np.arange(sizes.max()) < sizes[:, None]] = np.column_stack([starts, words * 0x01010101])
+    return nodes.reshape(len(sizes) // 4, 4, *nodes.shape[1:]).swapaxes(1, 2).copy()
 
 
 @njit(cache=True)
 def _predict(
     cut_starts: np.ndarray,
     cuts: np.ndarray,
-    tree_ends: np.ndarray,
-    node_features: np.ndarray,
     nodes: np.ndarray,
     leaves: np.ndarray,
     features: np.ndarray,
 ) -> np.ndarray:
     """Every candidate starts at leaf 0. At each node, those that sit at its first leaf and exceed
     its threshold move on by the size of its left subtree. There is no branch on the data.
+
+    It takes blocks of LANES candidates, and needs at least one: the last overlaps the one before.
     """
-    count = features.shape[1]
-    scores, values = np.zeros(count, np.float32), np.zeros((1, LANES), np.float32)
-    bins, ends = np.empty((len(features), LANES), np.int8), np.empty((4, LANES), np.uint8)
-    for start in range(0, count, LANES):
-        used, offset = np.uint64(min(LANES, count - start)), np.uint64(start)
-        for feature in range(len(features)):
-            if cut_starts[feature] < cut_starts[feature + 1]:
-                for lane in range(used):
-                    values[0, lane] = features[feature, offset + lane]
-                passed = lanes.zeros()
-                for cut in range(cut_starts[feature], cut_starts[feature + 1]):
-                    passed = lanes.count_above(passed, values, 0, cuts[cut])
-                lanes.store(bins, feature, passed)
-        first_node = np.uint32(0)
-        # Four trees at a time, which spares three reads and writes of each score in four.
-        for tree in range(0, len(tree_ends), 4):
-            for place in range(4):
-                at = lanes.zeros()
-                for node in range(first_node, tree_ends[tree + place]):
-                    cut, first, left_size = nodes[node, 0], nodes[node, 1], nodes[node, 2]
-                    at = lanes.move_on(at, bins, node_features[node], cut, first, left_size)
-                lanes.store(ends, place, at)
-                first_node = tree_ends[tree + place]
-            for lane in range(used):
-                pair = leaves[tree, ends[0, lane]] + leaves[tree + 1, ends[1, lane]]
-                other = leaves[tree + 2, ends[2, lane]] + leaves[tree + 3, ends[3, lane]]
-                scores[offset + lane] += pair + other
+    width, count = features.shape
+    bins = np.empty((-(-count // LANES), width * LANES), np.int8)
+    for feature in range(width):
+        for block in range(len(bins)):
+            start, passed = feature * count + min(block * LANES, count - LANES), lanes.zeros()
+            for cut in range(cut_starts[feature], cut_starts[feature + 1]):
+                passed = lanes.count_above(passed, features, start, cuts[cut])
+            lanes.store(bins, (block * width + feature) * LANES, passed)
+    scores, ends = np.empty(count, np.float32), np.empty((len(leaves), LANES), np.uint8)
+    for block in range(len(bins)):
+        own = bins[block]
+        # Four trees side by side, since each step in a tree has to wait for the one before.
+        for four in range(len(nodes)):
+            a = b = c = d = lanes.zeros()
+            for node in range(nodes.shape[1]):
+                n = nodes[four, node]
+                a = lanes.move_on(a, own, n[0, 0], n[0, 1], n[0, 2], n[0, 3])
+                b = lanes.move_on(b, own, n[1, 0], n[1, 1], n[1, 2], n[1, 3])
+                c = lanes.move_on(c, own, n[2, 0], n[2, 1], n[2, 2], n[2, 3])
+                d = lanes.move_on(d, own, n[3, 0], n[3, 1], n[3, 2], n[3, 3])
+            for place, at in enumerate((a, b, c, d)):
+                lanes.store(ends, (4 * four + place) * LANES, at)
+        sums = scores[min(block * LANES, count - LANES) :]
+        for lane in range(LANES):
+            sums[lane] = 0
+        for tree in range(0, len(leaves), 4):
+            reached = ends[tree:]
+            for lane in range(LANES):
+                pair = leaves[tree, reached[0, lane]] + leaves[tree + 1, reached[1, lane]]
+                rest = leaves[tree + 2, reached[2, lane]] + leaves[tree + 3, reached[3, lane]]
+                sums[lane] += pair + rest
     return scores
