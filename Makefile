@@ -1,7 +1,7 @@
 # Needs only Python 3.11+ and make. Tools go in .tools/, and the locked dependencies in .venv/.
 
 PYTHON ?= python3
-# Arguments for the demo or for pytest: make demo ARGS="--port 9000".
+# Arguments for the demo, pytest or the benchmarks: make demo ARGS="--port 9000".
 ARGS ?=
 
 UV := .tools/bin/uv
@@ -12,7 +12,7 @@ export PATH := $(PATH):$(CURDIR)/.tools/bin:$(CURDIR)/.tools/programs/bin
 # Without cached bytecode, every process that starts spends two seconds compiling its libraries.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint docs install programs torch
+.PHONY: demo test bench lint docs install programs torch
 
 demo: $(UV)
 	$(UV) sync --frozen --no-dev --inexact --python $(PYTHON)
@@ -24,6 +24,9 @@ PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist 
 test: install programs torch
 	$(PYTEST) --ignore tests/neural $(ARGS)
 	PYTHONPATH=$(CURDIR)/$(TORCH) $(PYTEST) tests/neural $(ARGS)
+
+bench: install programs
+	$(BIN)/python -m benchmarks $(ARGS)
 
 docs: install
 	$(BIN)/python docs/generate.py
