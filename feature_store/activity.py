@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from feature_store.arrays import load_arrays, save_arrays
+from feature_store.arrays import inverse_of, load_arrays, save_arrays
 from feature_store.clock import Clock
 from feature_store.counters import Counters
 from feature_store.event_types import EventTypes
@@ -63,7 +63,7 @@ class Activity:
 
     def renumber(self, old_rows: np.ndarray) -> None:
         self.reserve(len(old_rows))
-        new_rows = np.argsort(old_rows)
+        new_rows = inverse_of(old_rows)
         self.counters.renumber(old_rows, new_rows)
         self.recent.renumber(old_rows, new_rows)
         self.exposures.renumber(old_rows)

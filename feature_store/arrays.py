@@ -1,5 +1,8 @@
 """Flat arrays that grow in memory, and are saved as files that processes share by mmap."""
 
+import ctypes
+import mmap
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -7,14 +10,55 @@ import numpy as np
 
 Arrays = dict[str, np.ndarray]
 
+# A smaller array costs little to copy when it grows.
+ROOMY_FROM_BYTES = 1 << 20
+_ROWS_AT_A_TIME = 1024
+_MAP_FIXED = 0x10  # On Linux and macOS alike. Python's `mmap` cannot choose an address.
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.mmap.restype = ctypes.c_void_p
+_libc.mmap.argtypes = ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64
+
+
+class _Room(mmap.mmap):
+    """A file, and after it as much address space again, which takes no memory until written."""
+
+    start: int
+    used: int
+    """The bytes of the longest array that was made of it. Only that one may grow here."""
+
+    def array(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+        array: np.ndarray = np.ndarray(shape, dtype, self, self.start)
+        self.used = array.nbytes
+        return array
+
 
 def grown(array: np.ndarray, size: int, fill: float) -> np.ndarray:
-    """`array` if it has `size` rows, else a copy with room to spare, padded with `fill`."""
+    """`array` if it has `size` rows, else a longer one with rows to spare, padded with `fill`.
+
+    A large one from `load_arrays` grows where it is, so its pages stay shared. Others are copied.
+    """
     if len(array) >= size:
         return array
-    larger = np.full((size + size // 4 + 64, *array.shape[1:]), fill, array.dtype)
+    room: object = array.base
+    if isinstance(room, _Room) and room.used == array.nbytes:
+        rows = size + _ROWS_AT_A_TIME
+        if room.start + rows * array.strides[0] <= len(room):
+            larger = room.array((rows, *array.shape[1:]), array.dtype)
+            larger[len(array) :] = fill
+            return larger
+    larger = np.zeros((size + size // 4 + 64, *array.shape[1:]), array.dtype)
     larger[: len(array)] = array
+    if fill != 0:  # Zeros take no memory until they are written.
+        larger[len(array) :] = fill
     return larger
+
+
+def inverse_of(order: np.ndarray) -> np.ndarray:
+    """Each row's place in a permutation of the rows."""
+    places = np.empty(len(order), np.int32)
+    places[order] = np.arange(len(order), dtype=np.int32)
+    return places
 
 
 def save_arrays(folder: Path, arrays: Mapping[str, np.ndarray]) -> None:
@@ -25,7 +69,21 @@ def save_arrays(folder: Path, arrays: Mapping[str, np.ndarray]) -> None:
 
 def load_arrays(folder: Path) -> Arrays:
     """Copy-on-write maps: pages are shared until written, and numba sees ordinary arrays."""
-    return {path.stem: np.asarray(np.load(path, mmap_mode="c")) for path in folder.glob("*.npy")}
+    return {path.stem: _mapped(path) for path in folder.glob("*.npy")}
+
+
+def _mapped(path: Path) -> np.ndarray:
+    array = np.load(path, mmap_mode="c")
+    if array.nbytes < ROOMY_FROM_BYTES or not array.flags.c_contiguous:
+        return np.asarray(array)
+    size = array.offset + array.nbytes
+    room = _Room(-1, 2 * size, mmap.MAP_PRIVATE)
+    room.start, address = array.offset, np.frombuffer(room, np.uint8).ctypes.data
+    modes = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | _MAP_FIXED
+    with path.open("rb") as file:
+        if _libc.mmap(address, size, *modes, file.fileno(), 0) != address:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(path))
+    return room.array(array.shape, array.dtype)
 
 
 class Texts:
@@ -46,7 +104,17 @@ class Texts:
         self._changed[index] = text
 
     def packed(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """The first `count` strings, as the constructor takes them."""
-        texts = [self[index] for index in range(count)]
-        ends = np.cumsum([0, *map(len, texts)], dtype=np.int64)
-        return np.frombuffer(b"".join(texts), np.uint8), ends
+        """All `count` strings, as the constructor takes them."""
+        ends, changed = self._ends, sorted(self._changed)
+        lengths, known = np.zeros(count + 1, np.int64), len(ends) - 1
+        lengths[1 : known + 1] = np.diff(ends)
+        lengths[1:][changed] = [len(self._changed[index]) for index in changed]
+        parts: list[bytes | memoryview] = []
+        unchanged_from = 0
+        for index in changed:
+            if unchanged_from < known:
+                parts.append(self._packed[ends[unchanged_from] : ends[min(index, known)]])
+            parts.append(self._changed[index])
+            unchanged_from = index + 1
+        parts.append(self._packed[ends[min(unchanged_from, known)] :])
+        return np.frombuffer(b"".join(parts), np.uint8), np.cumsum(lengths)

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 import orjson
 
-from feature_store.arrays import Texts, grown, load_arrays, save_arrays
+from feature_store.arrays import Texts, grown, inverse_of, load_arrays, save_arrays
 from feature_store.attributes import Column, seconds_of
 from feature_store.keys import KeyTable, key_of
+from feature_store.lookup import ARRIVED, Lookup
+from feature_store.revisions import Revisions
 
 # A variant's status. MENTIONED is known only from events; GROUP is such an id that turned out
 # to name a group.
@@ -33,6 +35,10 @@ _BY_PRODUCT = {
 }
 _TABLES = ("rows", "_variants", "_products")
 _TEXTS = ("_ids", "_documents")
+DATES = ("available_from", "available_until")
+
+Selection = np.ndarray | slice
+"""Some variants."""
 
 
 class Catalogue:
@@ -40,7 +46,7 @@ class Catalogue:
 
     `columns` has every attribute, and `item_id`. `version` rises with every change, and
     `revised` has its value at each product's last one. A product's first variant describes it,
-    and is a deleted one only if all are.
+    and is a deleted one only if all are. Whoever serves a large one gives it a `lookup`.
     """
 
     product_of: np.ndarray
@@ -63,7 +69,8 @@ class Catalogue:
         self.rows, self._variants, self._products = KeyTable(), KeyTable(), KeyTable()
         self._ids, self._documents = Texts(), Texts()
         self._has_catalogue = False
-        self._offer = (-1, 0.0, 0.0, np.empty(0, np.bool_))
+        self.revisions = Revisions(0)
+        self.lookup: Lookup | None = None
 
     @property
     def has_catalogue(self) -> bool:
@@ -73,7 +80,7 @@ class Catalogue:
     @has_catalogue.setter
     def has_catalogue(self, imported: bool) -> None:
         self._has_catalogue = imported
-        self.version += 1
+        self._revise_all()
 
     def product_rows(self, item_ids: Iterable[str]) -> np.ndarray:
         """The product of each variant or group id; -1 for an unknown one."""
@@ -95,19 +102,25 @@ class Catalogue:
     def attributes_of(self, variant: int) -> dict[str, Any]:
         return orjson.loads(self._documents[variant])
 
-    def on_offer(self, now: float) -> np.ndarray:
-        """Which variants may be served. The same array comes back for as long as it holds."""
-        version, since, until, offered = self._offer
-        if version == self.version and since <= now < until:
-            return offered
-        status = self.status[: self.variant_count]
-        opens, closes = self.opens[: self.variant_count], self.closes[: self.variant_count]
+    def numbers(self, attribute: str | None, variants: Selection) -> np.ndarray:
+        if attribute is ARRIVED:
+            return np.fmax(self.listed_at[self.product_of[variants]], self.opens[variants])
+        return self.columns[attribute].numbers[variants]
+
+    def on_offer(self, now: float, variants: Selection | None = None) -> np.ndarray:
+        """Which of these variants, or of all, may be served."""
+        variants = slice(self.variant_count) if variants is None else variants
+        status = self.status[variants]
         offered = status == LISTED if self._has_catalogue else status <= LISTED
-        offered &= ~((now < opens) | (closes <= now))
-        dates = np.concatenate([opens, closes])
-        since = dates[dates <= now].max(initial=-math.inf)
-        self._offer = self.version, since, dates[dates > now].min(initial=math.inf), offered
+        if not self.columns.keys().isdisjoint(DATES):
+            offered &= ~((now < self.opens[variants]) | (self.closes[variants] <= now))
         return offered
+
+    def revised_since(self, version: int) -> np.ndarray:
+        """The products that later versions changed, in order."""
+        if (touched := self.revisions.since(version)) is None:
+            return np.flatnonzero(self.revised[: self.product_count] > version)
+        return np.unique(touched.products).astype(np.int64)
 
     def mention(self, item_ids: Iterable[str]) -> None:
         """Creates the items that events name and that are not yet known. Revives none."""
@@ -135,8 +148,7 @@ class Catalogue:
         if self.status[variant] == GROUP:
             self.product_of[variant] = -1  # It is in no product's chain.
         self.status[variant] = UNAVAILABLE if document.get("available") is False else LISTED
-        self.opens[variant] = seconds_of(document.get("available_from"))
-        self.closes[variant] = seconds_of(document.get("available_until"))
+        self.opens[variant], self.closes[variant] = map(seconds_of, map(document.get, DATES))
         group, former = document.get("group_id"), self.product_of[variant]
         product = self._join(variant, key, key if group is None else key_of(str(group)))
         if math.isnan(self.listed_at[product]):
@@ -150,11 +162,12 @@ class Catalogue:
         if self.rows.find(key) < 0:  # Keep a marker, or a later event would create it.
             self.mention([item_id])
         product, is_group = self.rows.find(key), variant < 0 or self.status[variant] == GROUP
-        for doomed in self.variants_of(product) if is_group else [variant]:
+        variants = self.variants_of(product) if is_group else [variant]
+        for doomed in variants:
             # It stays in its group, so that past events on it still count for the product.
             self._merge(doomed, dict.fromkeys(self.attributes_of(doomed).keys() - {"group_id"}))
             self.status[doomed] = DELETED
-        self._revise(product)
+        self._revise(product, *variants)
 
     def _merge(self, variant: int, attributes: Mapping[str, Any]) -> dict[str, Any]:
         document = self.attributes_of(variant)
@@ -200,7 +213,7 @@ class Catalogue:
         if former != product:
             if former >= 0:
                 self._unlink(former, variant)
-                self._revise(former)
+                self._revise(former, variant)
             first = int(self.first_variant[product])
             is_alone = first >= 0 and first == self.last_variant[product]
             if (
@@ -210,15 +223,22 @@ class Catalogue:
             ):
                 self._unlink(product, first)
                 self.status[first] = GROUP
+                self._revise(product, first)
             self._append(product, variant)
             if self.rows.find(product_key) < 0:
                 self.rows.put(product_key, product)
             self.rows.put(key, product)
-        self._revise(product)
+        self._revise(product, variant)
         return product
 
-    def _revise(self, product: int) -> None:
+    def _revise_all(self) -> None:
+        self.version += 1
+        self.revisions = Revisions(self.version)
+
+    def _revise(self, product: int, *variants: int) -> None:
         """Notes a change, and moves deleted variants from the front of the chain to its end."""
+        for variant in variants:
+            self.revisions.note(self.version, variant, product)
         self.revised[product], last = self.version, self.last_variant[product]
         while (first := self.first_variant[product]) != last and self.status[first] == DELETED:
             self._unlink(product, first)
@@ -252,21 +272,22 @@ class Catalogue:
         leading = self._products.find_all(product_keys)
         for missing in np.flatnonzero(leading < 0):  # Gone since: it keeps a row, with no variant.
             leading[missing] = self._product(int(product_keys[missing]))
-        others = np.setdiff1d(np.arange(self.product_count), leading)
-        old_rows = np.concatenate([leading, others])
-        new_rows = np.argsort(old_rows).astype(np.int32)
+        follows = np.ones(self.product_count, np.bool_)
+        follows[leading] = False
+        old_rows = np.concatenate([leading, np.flatnonzero(follows)])
+        new_rows = inverse_of(old_rows)
         for name in _BY_PRODUCT:
             setattr(self, name, getattr(self, name)[old_rows])
         self.product_of[: self.variant_count] = new_rows[self.product_of[: self.variant_count]]
         self.rows.renumber(new_rows)
         self._products.renumber(new_rows)
-        self.version += 1
+        self._revise_all()
         return old_rows
 
     def save(self, folder: Path) -> None:
         arrays = {name: getattr(self, name)[: self.variant_count] for name in _BY_VARIANT}
         arrays |= {name: getattr(self, name)[: self.product_count] for name in _BY_PRODUCT}
-        arrays |= {name: getattr(self, name).slots for name in _TABLES}
+        arrays |= {name: getattr(self, name).roomy_slots() for name in _TABLES}
         for name in _TEXTS:
             arrays[name], arrays[f"{name}_ends"] = getattr(self, name).packed(self.variant_count)
         save_arrays(folder, arrays)
@@ -292,4 +313,5 @@ class Catalogue:
         catalogue.variant_count = len(catalogue.status)
         catalogue.product_count = len(catalogue.product_keys)
         catalogue.version, catalogue._has_catalogue = facts["version"], facts["has_catalogue"]
+        catalogue.revisions = Revisions(catalogue.version)
         return catalogue

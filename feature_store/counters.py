@@ -33,6 +33,7 @@ class Counters:
         self.total_heat = arrays.get("total_heat", np.zeros(count))
         self.origins = arrays.get("origins", np.zeros(count))
         self.leaders = arrays.get("leaders", np.full((count, LEADERS), -1, np.int32))
+        self._is_warmed = np.zeros(0, np.bool_)  # Scratch.
 
     def reserve(self, products: int) -> None:
         self.heat, self.tallies = grown(self.heat, products, 0), grown(self.tallies, products, 0)
@@ -51,16 +52,27 @@ class Counters:
         _warm(self.heat, self.total_heat, self.origins, rows, times, weights, gaps)
         # Sorted here, since a sort inside a kernel takes seconds to compile.
         warmed = np.unique(rows[weights > 0])
+        if len(warmed) > 8 * LEADERS:
+            heat = self.heat[warmed].T.copy()
+            warmed = warmed[(heat >= np.partition(heat, -LEADERS)[:, -LEADERS, None]).any(axis=0)]
         warmed = warmed[product_keys[warmed].argsort()]
         by_heat = np.argsort(np.negative(self.heat[warmed].T, order="C"), kind="stable")
-        _promote(self.leaders, self.heat, warmed[by_heat], product_keys)
+        self._is_warmed = grown(self._is_warmed, len(self.heat), False)
+        _promote(self.leaders, self.heat, warmed[by_heat], product_keys, self._is_warmed)
+
+    def rebase(self, now: int) -> None:
+        """Moves the origins up to a reading of the clock, which `count` then need not for hours."""
+        shifts = np.maximum(np.floor(now / HALF_LIVES - self.origins), 0)
+        self.heat *= np.exp2(-shifts)
+        self.total_heat *= np.exp2(-shifts)
+        self.origins += shifts
 
     def renumber(self, old_rows: np.ndarray, new_rows: np.ndarray) -> None:
         self.heat, self.tallies = self.heat[old_rows], self.tallies[old_rows]
         self.leaders[self.leaders >= 0] = new_rows[self.leaders[self.leaders >= 0]]
 
     def arrays(self) -> Arrays:
-        return dict(vars(self))
+        return {name: array for name, array in vars(self).items() if not name.startswith("_")}
 
 
 @njit(cache=True)
@@ -118,12 +130,18 @@ def _warm(
 
 
 @njit(cache=True)
-def _promote(leaders: np.ndarray, heat: np.ndarray, warmed: np.ndarray, keys: np.ndarray) -> None:
+def _promote(
+    leaders: np.ndarray,
+    heat: np.ndarray,
+    warmed: np.ndarray,
+    keys: np.ndarray,
+    is_warmed: np.ndarray,
+) -> None:
     """Merges `warmed[h]`, which is in order, into each list.
 
     Ties go by key, as rows differ between workers.
     """
-    is_warmed, former = np.zeros(len(heat), np.bool_), np.empty(LEADERS, np.int32)
+    former = np.empty(LEADERS, np.int32)
     for place in range(warmed.shape[1]):
         is_warmed[warmed[0, place]] = True
     for h in range(len(leaders)):
@@ -136,6 +154,8 @@ def _promote(leaders: np.ndarray, heat: np.ndarray, warmed: np.ndarray, keys: np
                 old += 1
             holder = former[old] if old < LEADERS else -1
             row = rising[new] if new < len(rising) else -1
+            if row < 0 and old == place:  # All that rose were leaders, so the rest stay.
+                break
             if row >= 0 and (
                 holder < 0
                 or column[row] > column[holder]
@@ -146,3 +166,5 @@ def _promote(leaders: np.ndarray, heat: np.ndarray, warmed: np.ndarray, keys: np
             else:
                 leaders[h, place] = holder
                 old += 1
+    for place in range(warmed.shape[1]):
+        is_warmed[warmed[0, place]] = False

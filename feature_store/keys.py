@@ -73,7 +73,9 @@ class KeyTable:
 
     def __init__(self, slots: np.ndarray | None = None) -> None:
         self.slots = np.full((64, 2), -1, np.int64) if slots is None else slots
-        self._used = int((self.slots[:, 1] >= 0).sum())
+        self._used = int(np.count_nonzero(self.slots[:, 1] >= 0))
+        # Doubling copies the table, so a shared one gets fuller, and doubles when it is next saved.
+        self._fullest = 0.5 if slots is None else 0.75
 
     def find(self, key: int) -> int:
         """The key's row, or -1."""
@@ -84,9 +86,12 @@ class KeyTable:
 
     def put(self, key: int, row: int) -> None:
         self._used += _put(self.slots, key, row)
-        if 2 * self._used > len(self.slots):
+        if self._used > self._fullest * len(self.slots):
             self.slots = _doubled(self.slots)
 
+    def roomy_slots(self) -> np.ndarray:
+        """For saving: at most half full."""
+        return _doubled(self.slots) if 2 * self._used > len(self.slots) else self.slots
+
     def renumber(self, new_rows: np.ndarray) -> None:
-        used = self.slots[:, 1] >= 0
-        self.slots[used, 1] = new_rows[self.slots[used, 1]]
+        self.slots[:, 1] = np.append(new_rows, -1)[self.slots[:, 1]]  # An empty slot stays so.

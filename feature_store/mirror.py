@@ -26,7 +26,9 @@ class ItemMirror:
 
     def align(self, product_keys: np.ndarray) -> None:
         """Renumbers products so that a model's come first, in its order."""
-        self.activity.renumber(self.catalogue.align(product_keys))
+        known = self.catalogue.product_keys[: self.catalogue.product_count]
+        if not np.array_equal(known[: len(product_keys)], product_keys):  # It copies every array.
+            self.activity.renumber(self.catalogue.align(product_keys))
 
     def save(self, folder: Path) -> None:
         self.catalogue.save(folder / "catalogue")

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from retrieval.allowed import FEW, count_of, rows_in
 from retrieval.items import Items
 from retrieval.query import Query
 from retrieval.sources.category_trending import CategoryTrending
@@ -24,6 +25,22 @@ class Popular:
         items, counters = self._items, self._items.counters
         rows = hottest(counters.leaders, items.mix, allowed, max(_DEPTH, count), items.slot_of)
         if len(rows) < 2 * count:
-            rows = np.flatnonzero(allowed).astype(np.int32)
+            rows = _with_more(rows, allowed, count)
         chances = trends(counters.heat, query.trend, rows) + _NO_TREND
         return best_rows(rows, chances * self._categories.lifts(query, rows), count)
+
+    def all_time(self, allowed: np.ndarray, count: int) -> np.ndarray:
+        """As `rows`, by the longest half-life alone and for nobody in particular."""
+        counters = self._items.counters
+        rows = counters.leaders[-1][counters.leaders[-1] >= 0]
+        rows = np.sort(rows[allowed[rows]])
+        if len(rows) < count:
+            rows = _with_more(rows, allowed, count)
+        return rows[np.argsort(-counters.heat[rows, -1], kind="stable")[:count]]
+
+
+def _with_more(leaders: np.ndarray, allowed: np.ndarray, count: int) -> np.ndarray:
+    """All the allowed rows. Of very many, the leaders and the first, which a model saw most of."""
+    if count_of(allowed) <= FEW:
+        return rows_in(allowed)
+    return np.union1d(leaders, rows_in(allowed, max(FEW // 4, count)))

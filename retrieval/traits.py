@@ -1,12 +1,14 @@
 """Each product's content as dense arrays, kept up with the catalogue."""
 
 import numpy as np
+from numba import njit
 
-from feature_store.arrays import grown
+from feature_store.arrays import Arrays, grown
 from feature_store.catalogue import Catalogue
-from feature_store.searches import CODES, word_codes
+from feature_store.searches import CODES
 from retrieval.embedder import LONGEST_TEXT, Embedder
 from retrieval.recipe import Recipe
+from retrieval.words import codes_of
 
 VALUES_PER_FACET = 4
 TOKENS = 16
@@ -15,6 +17,7 @@ CHARACTERS_AT_FIRST, CHARACTERS_AT_A_TIME = 200_000, 1500
 
 _WORDS_READ = 48
 _CHUNK, _EMBEDDED_CHUNK = 50_000, 2000
+_BY_ROW = ("facets", "numbers", "tokens", "token_weights", "embeddings")
 
 
 def facet_codes(value_keys: np.ndarray, facet: int) -> np.ndarray:
@@ -28,7 +31,7 @@ class Traits:
     `facets[row, facet]` holds codes. `numbers[row]` is NaN where missing. `tokens[row]` holds
     the codes of the rarest words and facet values, and `token_weights[row]` their IDF, scaled to
     length 1. With no `idf`, it is counted from the catalogue as it stands. `embeddings[row]` is
-    the embedder's vector.
+    the embedder's vector. `saved` is another's `arrays()`, of the catalogue as it stands.
     """
 
     def __init__(
@@ -37,6 +40,7 @@ class Traits:
         recipe: Recipe,
         idf: np.ndarray | None = None,
         embedder: Embedder | None = None,
+        saved: Arrays | None = None,
     ) -> None:
         self.catalogue, self.recipe, self.embedder = catalogue, recipe, embedder or Embedder()
         self.facets = np.zeros((0, len(recipe.facets), VALUES_PER_FACET), np.int32)
@@ -47,28 +51,30 @@ class Traits:
         self.is_behind = False  # Whether some texts wait for the encoder, and so for a `refresh`.
         self._version, self._waiting = -1, np.empty(0, np.int64)
         self.idf = np.empty(0, np.float32) if idf is None else idf
-        self.refresh(CHARACTERS_AT_FIRST)
+        if saved:
+            for name in _BY_ROW:
+                setattr(self, name, saved[name])
+            self._version, self._waiting = catalogue.version, saved["waiting"]
+        self.refresh(0 if saved else CHARACTERS_AT_FIRST)
+
+    def arrays(self) -> Arrays:
+        by_row = {name: getattr(self, name)[: self.catalogue.product_count] for name in _BY_ROW}
+        return by_row | {"waiting": self._waiting}
 
     def refresh(self, characters: int = CHARACTERS_AT_A_TIME) -> np.ndarray:
         """Reads the products that changed since the last call, and returns their rows."""
         catalogue, count = self.catalogue, self.catalogue.product_count
-        changed = np.flatnonzero(catalogue.revised[:count] > self._version)
+        changed = catalogue.revised_since(self._version)
         self._version = catalogue.version
-        self.facets, self.tokens = grown(self.facets, count, 0), grown(self.tokens, count, 0)
-        self.numbers = grown(self.numbers, count, np.nan)
-        self.token_weights = grown(self.token_weights, count, 0)
-        self.embeddings = grown(self.embeddings, count, 0)
-        chunks = [(*chunk, self._read_codes(chunk[0])) for chunk in self._chunks(changed, _CHUNK)]
+        for name in _BY_ROW:
+            fill = np.nan if name == "numbers" else 0
+            setattr(self, name, grown(getattr(self, name), count, fill))
+        chunks = [(rows, self._read(faces, rows)) for faces, rows in self._chunks(changed, _CHUNK)]
         if not len(self.idf):
-            self.idf = _idf_of([codes for _, _, codes in chunks], count)
-        for variants, rows, codes in chunks:
-            self.facets[rows] = self._read_facets(variants)
-            for place, name in enumerate(self.recipe.numbers):
-                if name in catalogue.columns:
-                    self.numbers[rows, place] = catalogue.columns[name].numbers[variants]
-            rarest = np.argsort(-self.idf[codes], axis=1, kind="stable")[:, :TOKENS]
-            self.tokens[rows] = np.take_along_axis(codes, rarest, axis=1)
-            weights = self.idf[self.tokens[rows]]
+            self.idf = _idf_of([codes for _, codes in chunks], count)
+        for rows, codes in chunks:
+            self.tokens[rows] = tokens = _rarest(codes, self.idf)
+            weights = self.idf[tokens]
             lengths = np.linalg.norm(weights, axis=1, keepdims=True)
             self.token_weights[rows] = weights / np.maximum(lengths, 1e-9)
         return self._embed(changed, characters) if self.embedder.size else changed
@@ -109,15 +115,39 @@ class Traits:
                 codes[holders, facet, places] = facet_codes(keys, facet)
         return codes
 
-    def _read_codes(self, variants: np.ndarray) -> np.ndarray:
-        words = np.zeros((len(variants), _WORDS_READ), np.int32)
-        for place, variant in enumerate(variants.tolist() if self.recipe.texts else []):
-            attributes = self.catalogue.attributes_of(variant)
-            # The shortest first: a title says more, word for word, than a description.
-            texts = sorted((str(attributes.get(name, "")) for name in self.recipe.texts), key=len)
-            codes = word_codes(" ".join(texts)[:LONGEST_TEXT], _WORDS_READ)
-            words[place, : len(codes)] = codes
-        return np.hstack([self._read_facets(variants).reshape(len(variants), -1), words])
+    def _read(self, variants: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Sets the rows' facets and numbers. Returns the codes of their facet values and words."""
+        self.facets[rows] = facets = self._read_facets(variants)
+        for place, name in enumerate(self.recipe.numbers):
+            if name in self.catalogue.columns:
+                self.numbers[rows, place] = self.catalogue.numbers(name, variants)
+        codes = facets.reshape(len(variants), -1)
+        if not self.recipe.texts:
+            return codes
+        words = codes_of([self._text_of(variant) for variant in variants.tolist()], _WORDS_READ)
+        return np.hstack([codes, words[:, : np.count_nonzero(words.any(axis=0))]])
+
+    def _text_of(self, variant: int) -> str:
+        attributes = self.catalogue.attributes_of(variant)
+        texts = [str(attributes.get(name, "")) for name in self.recipe.texts]
+        texts.sort(key=len)  # A title says more, word for word, than a description.
+        return " ".join(texts)[:LONGEST_TEXT]
+
+
+@njit(cache=True, nogil=True)
+def _rarest(codes: np.ndarray, idf: np.ndarray) -> np.ndarray:
+    """Each row's codes with the highest IDF, in that order, and then zeros. Ties keep theirs."""
+    tokens = np.zeros((len(codes), TOKENS), np.int32)
+    for row in range(len(codes)):
+        for place in range(codes.shape[1]):
+            code, at = codes[row, place], min(place, TOKENS)
+            while at > 0 and idf[tokens[row, at - 1]] < idf[code]:
+                if at < TOKENS:
+                    tokens[row, at] = tokens[row, at - 1]
+                at -= 1
+            if at < TOKENS:
+                tokens[row, at] = code
+    return tokens
 
 
 def _idf_of(chunks: list[np.ndarray], product_count: int) -> np.ndarray:
