@@ -10,10 +10,11 @@ import re
 import secrets
 import time
 import uuid
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from hashlib import blake2b
 from pathlib import Path
+from typing import NamedTuple
 
 import orjson
 import polars as pl
@@ -22,6 +23,7 @@ from filelock import FileLock
 from event_log.manifest import flush_to_disk, replace_durably
 from event_log.people import identities_in, is_erased, names_any
 from event_log.schema import TABLES
+from event_log.sharing import Sharing
 
 # A file of tombstones is named for their key. A torn line does not match.
 TOMBSTONES = re.compile(r"[0-9a-f]{32}\.tombstones")
@@ -30,22 +32,32 @@ _LINE = re.compile(rb"^([0-9a-f]{32}) (\d{16})$", re.MULTILINE)
 Times = dict[str, int]  # Identity -> when it was last erased, in Unix microseconds.
 
 
+class _Tombstones(NamedTuple):
+    """One file, as far as it has been read."""
+
+    state: tuple[int, int]  # Its size and time.
+    ending: bytes
+    times: Times  # By hash.
+
+
 class Erasures:
     """Any process and thread may use it, and sees at once what another recorded."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, sharing: Sharing | None = None) -> None:
         self.folder = folder
+        self._sharing = sharing or Sharing()
         self._requests = folder / "requests"
-        self._loaded: tuple[dict[str, int], dict[bytes, Times]] = {}, {}
+        self._loaded: dict[str, _Tombstones] = {}
 
     def record(self, identities: Iterable[str]) -> int:
         """Durably erase the identities as of now, and give that time."""
-        now = time.time_ns() // 1000
-        erased_at = dict.fromkeys(identities, now)
-        path = self.start()
-        key = bytes.fromhex(path.stem)
-        self._append(path, "".join(f"{_hash(key, each)} {now}\n" for each in erased_at).encode())
-        self.request(erased_at)
+        with self._sharing.changing("log"):
+            now = time.time_ns() // 1000
+            erased_at = dict.fromkeys(identities, now)
+            path = self.start()
+            hashes = (_hash(bytes.fromhex(path.stem), each) for each in erased_at)
+            self._append(path, "".join(f"{hashed} {now}\n" for hashed in hashes).encode())
+            self.request(erased_at)
         return now
 
     def request(self, erased_at: Times) -> None:
@@ -104,7 +116,7 @@ class Erasures:
 
     def files(self) -> dict[str, bytes]:
         """The tombstones, as `adopt` takes them."""
-        return {name: (self.folder / name).read_bytes() for name in self._sizes()}
+        return {name: (self.folder / name).read_bytes() for name in self._states()}
 
     def adopt(self, files: Mapping[str, bytes]) -> None:
         """Add another copy's tombstones to these."""
@@ -119,10 +131,10 @@ class Erasures:
         """The file that takes new tombstones. Its key is drawn on the first call."""
         self.folder.mkdir(exist_ok=True)
         with self._lock():
-            if not self._sizes():
+            if not self._states():
                 (self.folder / f"{secrets.token_hex(16)}.tombstones").touch()
                 flush_to_disk(self.folder.parent)
-            return self.folder / min(self._sizes())
+            return self.folder / min(self._states())
 
     def _append(self, path: Path, lines: bytes) -> None:
         with self._lock(), path.open("ab") as file:
@@ -130,30 +142,40 @@ class Erasures:
         flush_to_disk(path)
         flush_to_disk(self.folder)
 
-    def _sizes(self) -> dict[str, int]:
+    def _states(self) -> dict[str, tuple[int, int]]:
         try:
-            entries = list(os.scandir(self.folder))
+            entries = [e for e in os.scandir(self.folder) if TOMBSTONES.fullmatch(e.name)]
+            return {e.name: (e.stat().st_size, e.stat().st_mtime_ns) for e in entries}
         except FileNotFoundError:
             return {}
-        return {e.name: e.stat().st_size for e in entries if TOMBSTONES.fullmatch(e.name)}
 
     def _tombstones(self) -> dict[bytes, Times]:
-        """By key, each hash's time. Files only grow, so only their new lines are read."""
-        sizes, (known, keyed) = self._sizes(), self._loaded
-        if sizes != known:
-            keyed = dict(keyed)
-            for name in sizes:
-                with (self.folder / name).open("rb") as file:
-                    file.seek(max(0, known.get(name, 0) - 64))
-                    lines = _LINE.findall(file.read())
-                times = keyed.setdefault(bytes.fromhex(name.partition(".")[0]), {})
-                for hashed, at in lines:
-                    times[hashed.decode()] = max(int(at), times.get(hashed.decode(), 0))
-            self._loaded = sizes, keyed
-        return keyed
+        """By key, each hash's time."""
+        for name, state in self._states().items():
+            known = self._loaded.get(name, _Tombstones((0, 0), b"", {}))
+            if state != known.state:
+                self._loaded = self._loaded | {name: _read_on(self.folder / name, state, known)}
+        return {bytes.fromhex(name[:32]): file.times for name, file in self._loaded.items()}
 
-    def _lock(self) -> FileLock:
-        return FileLock(self.folder / "erasures.lock")
+    @contextmanager
+    def _lock(self) -> Iterator[None]:
+        with self._sharing.changing("log"), FileLock(self.folder / "erasures.lock"):
+            yield
+
+
+def _read_on(path: Path, state: tuple[int, int], known: _Tombstones) -> _Tombstones:
+    """Only the new lines, unless the last ones have given way to another host's."""
+    with path.open("rb") as file:
+        file.seek(known.state[0] - len(known.ending))
+        if file.read(len(known.ending)) == known.ending:
+            file.seek(-len(known.ending), os.SEEK_CUR)
+        else:
+            file.seek(0)
+        text = file.read(max(state[0] - file.tell(), 0))
+        size = file.tell()
+    for hashed, at in _LINE.findall(text):
+        known.times[hashed.decode()] = max(int(at), known.times.get(hashed.decode(), 0))
+    return _Tombstones((size, state[1]), text[-64:], known.times)
 
 
 def _hash(key: bytes, identity: str) -> str:

@@ -59,10 +59,11 @@ def import_files(
         record = _finish(staging, before, after, added)
         if options.dry_run:
             return report
-        staging.bad_rows.keep_files(log.rejected, import_id if record else uuid.uuid4().hex[:8])
-        if record:
-            log.commit_import(record, staging.segments, folder)
-            report.import_id = import_id
+        with log.changing():
+            staging.bad_rows.keep_files(log.rejected, import_id if record else uuid.uuid4().hex[:8])
+            if record:
+                log.commit_import(record, staging.segments, folder)
+                report.import_id = import_id
     return report
 
 

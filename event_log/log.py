@@ -3,7 +3,7 @@
 import shutil
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
@@ -16,6 +16,7 @@ from event_log.manifest import FILE_NAME, ImportRecord, LogDamaged, Manifest, Se
 from event_log.people import NAMING
 from event_log.rejected_files import purge_rejected
 from event_log.segment_file import SegmentFile, allow_many_open_files
+from event_log.sharing import Lock, Sharing
 from event_log.view import LogView
 from shortlist.errors import ShortlistError
 
@@ -29,18 +30,29 @@ class EventLog:
     To read several things from one moment, use `view()`.
     """
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, sharing: Sharing | None = None) -> None:
         self.folder = folder.absolute()
+        self._sharing = sharing or Sharing()
         self.rejected = self.folder / "rejected"  # Rows that imports skipped.
-        self.erasures = Erasures(self.folder / "erased")
+        self.erasures = Erasures(self.folder / "erased", self._sharing)
         self._segments = self.folder / "segments"
         self._segments.mkdir(parents=True, exist_ok=True)
         with suppress(LogDamaged):  # That is for whoever reads it to report.
             Manifest.load(self.folder)  # Refuses a newer format at once.
         allow_many_open_files()
 
+    def refresh(self) -> None:
+        """Take up what other hosts have written. This waits for the bucket, if there is one."""
+        self._sharing.refresh("log")
+
+    def damaged(self) -> list[SegmentFile]:
+        """The segments that fail their check, also once they are fetched again from a bucket."""
+        if files := self.view().damaged():
+            self._sharing.refresh("log", damaged=[file.path for file in files])
+        return files and self.view().damaged()
+
     def view(self) -> LogView:
-        with self._lock("manifest"):
+        with self._manifest_lock():
             self._require_manifest()
             manifest = Manifest.load(self.folder)
             files = [SegmentFile(segment, self._segments) for segment in manifest.segments]
@@ -111,14 +123,20 @@ class EventLog:
         Without `wait`, another import makes it raise `filelock.Timeout`.
         """
         folder = self.folder / "staging"
-        with self._lock("import").acquire(blocking=wait):
+        with self._import_lock().acquire(blocking=wait):
             shutil.rmtree(folder, ignore_errors=True)  # A killed import leaves it behind.
             folder.mkdir()
             try:
                 yield folder
             finally:
                 shutil.rmtree(folder, ignore_errors=True)
-                purge_rejected(self.rejected, self.erasures)
+                if any(self.rejected.glob("*")):
+                    with self.changing():
+                        purge_rejected(self.rejected, self.erasures)
+
+    def changing(self) -> AbstractContextManager[None]:
+        """Surrounds a change to `rejected`, so that other hosts get it."""
+        return self._sharing.changing("log")
 
     def commit_import(self, record: ImportRecord, staged: Sequence[Segment], folder: Path) -> None:
         """Add the segments that were written to the folder from `staging()`, all at once."""
@@ -133,7 +151,7 @@ class EventLog:
 
     def undo(self, import_id: str) -> ImportRecord:
         """Take an import back. `import_id` may be its number alone."""
-        with self._lock("import"), self._transaction() as manifest:
+        with self._import_lock(), self._transaction() as manifest:
             ids = [record.id for record in manifest.imports]
             wanted = IMPORT_PREFIX + import_id.removeprefix(IMPORT_PREFIX)
             if wanted not in ids:
@@ -191,7 +209,7 @@ class EventLog:
 
     def replace_all(self, manifest: Manifest, folder: Path) -> None:
         """Become another log, whose segments are in the folder from `without_imports()`."""
-        with self._lock("manifest"):
+        with self.changing(), self._manifest_lock():
             with suppress(LogDamaged):
                 made = Manifest.load(self.folder).imports_made
                 manifest.imports_made = max(manifest.imports_made, made)
@@ -209,7 +227,7 @@ class EventLog:
 
     @contextmanager
     def _transaction(self) -> Iterator[Manifest]:
-        with self._lock("manifest"):
+        with self.changing(), self._manifest_lock():
             self._require_manifest()
             if not (self.folder / FILE_NAME).exists():
                 Manifest().save(self.folder)  # Before the first segment, or it would look lost.
@@ -228,5 +246,8 @@ class EventLog:
                 "`shortlist restore BACKUP --force`."
             )
 
-    def _lock(self, name: str) -> FileLock:
-        return FileLock(self.folder / f"{name}.lock")
+    def _import_lock(self) -> Lock:
+        return self._sharing.lock(self.folder / "import.lock")
+
+    def _manifest_lock(self) -> FileLock:
+        return FileLock(self.folder / "manifest.lock")

@@ -45,10 +45,11 @@ def expire(log: EventLog, days: float) -> int:
         named = ((prefix + pl.col(name)).is_in(active) for name, prefix in NAMING[table].items())
         is_old[table] &= ~pl.any_horizontal(named).fill_null(False)
     removed = log.rewrite(lambda table, rows: rows.filter(~is_old[table]))
-    for path in log.rejected.glob("*"):
-        if path.stat().st_mtime < before:
-            path.unlink()
-    log.note_expiry(before, view.manifest.imports_made)
+    with log.changing():
+        for path in log.rejected.glob("*"):
+            if path.stat().st_mtime < before:
+                path.unlink()
+        log.note_expiry(before, view.manifest.imports_made)
     return removed
 
 

@@ -24,8 +24,7 @@ def epoch_of(store: Store) -> str:
 
 
 def archived_offsets(log: EventLog | LogView, epoch: str) -> dict[str, int]:
-    offsets = log.archived_offsets(epoch) or [0] * len(layout.PARTITIONS)
-    return dict(zip(layout.PARTITIONS, offsets, strict=True))
+    return layout.by_partition(log.archived_offsets(epoch))
 
 
 def archive(store: Store, log: EventLog, epoch: str) -> None:

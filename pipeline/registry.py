@@ -1,7 +1,8 @@
 """The folder of model versions, and which of them is being served."""
 
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,8 @@ from typing import Any
 import orjson
 from filelock import FileLock
 
-from event_log.manifest import flush_to_disk
+from event_log.manifest import flush_to_disk, replace_durably
+from event_log.sharing import Sharing
 from pipeline.model import MANIFEST, Model
 from shortlist.errors import ShortlistError
 
@@ -27,8 +29,9 @@ def trained_at(version: str) -> float:
 class Registry:
     """`current.json` lists the promoted versions, oldest first. The last one is served."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, sharing: Sharing | None = None) -> None:
         self.folder = folder
+        self._sharing = sharing or Sharing()
 
     def versions(self) -> list[str]:
         """Oldest first."""
@@ -83,8 +86,9 @@ class Registry:
         try:
             (staging / REPORT).write_bytes(orjson.dumps(report, option=orjson.OPT_SERIALIZE_NUMPY))
             model.save(staging)
-            staging.rename(self.folder / model.version)
-            flush_to_disk(self.folder)
+            with self._sharing.changing("models"):
+                staging.rename(self.folder / model.version)
+                flush_to_disk(self.folder)
         finally:
             shutil.rmtree(staging, ignore_errors=True)
         return model.version
@@ -95,7 +99,8 @@ class Registry:
             raise ShortlistError(
                 f"Model {version} holds NaN or infinity; choose another, or train."
             )
-        with self._lock():
+        with self.changing():
+            self._folder_of(version)  # It may have been pruned since.
             state = self._state()
             if automatic and state["paused"]:
                 return False
@@ -105,7 +110,7 @@ class Registry:
 
     def rollback(self) -> str:
         """Serves the version that was promoted before this one, and pauses promotion."""
-        with self._lock():
+        with self.changing():
             earlier = self._state()["promoted"][:-1]
             if not earlier:
                 raise ShortlistError("There is no earlier model; see `shortlist models list`")
@@ -114,7 +119,7 @@ class Registry:
         return earlier[-1]
 
     def resume(self) -> None:
-        with self._lock():
+        with self.changing():
             self._write(self._state()["promoted"], paused=False)
 
     def prune(self, keep: int, pinned: Collection[str] = ()) -> None:
@@ -122,7 +127,7 @@ class Registry:
 
         Call it only while no other model is being added: it also clears a killed run's remains.
         """
-        with self._lock():
+        with self.changing():
             state = self._state()
             self._write(state["promoted"][-keep:], state["paused"])
             stale = set(self.versions()[:-keep]) - {*state["promoted"][-keep:], *pinned}
@@ -131,14 +136,17 @@ class Registry:
             for path in list(self.folder.glob(".[0-9]*")):
                 shutil.rmtree(path)
 
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """Meanwhile nobody else promotes or deletes a version."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with self._sharing.changing("models"), FileLock(self.folder / "current.lock"):
+            yield
+
     def _folder_of(self, version: str) -> Path:
         if version not in self.versions():
             raise ShortlistError(f"There is no model {version!r}; see `shortlist models list`")
         return self.folder / version
-
-    def _lock(self) -> FileLock:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        return FileLock(self.folder / "current.lock")
 
     def _state(self) -> dict[str, Any]:
         path = self.folder / _STATE
@@ -153,8 +161,5 @@ class Registry:
             ) from error
 
     def _write(self, promoted: list[str], paused: bool) -> None:
-        staging = self.folder / f"{_STATE}.new"
-        staging.write_bytes(orjson.dumps({"promoted": promoted, "paused": paused}))
-        flush_to_disk(staging)
-        staging.replace(self.folder / _STATE)
-        flush_to_disk(self.folder)
+        state = {"promoted": promoted, "paused": paused}
+        replace_durably(self.folder / _STATE, orjson.dumps(state))
