@@ -7,9 +7,10 @@ from datetime import datetime
 from typing import Any, TypedDict, TypeVar, Unpack
 
 import httpx
+from pydantic import BaseModel
 
 from shortlist.client.batches import Batches, with_event_ids
-from shortlist.client.exchange import Steps, encode, exchange
+from shortlist.client.exchange import Model, Steps, encode, exchange
 from shortlist.errors import AuthError, ClientError, InvalidRequestError, NetworkError, ServerError
 from shortlist.privacy import Erased, PersonalData
 from shortlist.recommendations import BatchReply, RecommendRequest, Reply, RequestBoost
@@ -45,6 +46,10 @@ class ListOptions(TypedDict, total=False):
     consent: bool
 
 
+class _Readiness(BaseModel):
+    """Any JSON object."""
+
+
 class Calls:
     _http: httpx.Client | httpx.AsyncClient
     _http_class: type[httpx.Client] | type[httpx.AsyncClient]
@@ -73,22 +78,23 @@ class Calls:
         self._http.headers["authorization"] = f"Bearer {api_key}"
         self._http.headers["content-type"] = "application/json"
         self._retries = retries
+        # Parsed once: httpx would take three goes at a relative one, for each request.
+        self._urls: dict[str, httpx.URL] = {}
 
     def _recommend(self, **request: Unpack[ListOptions]) -> Steps[Reply]:
         """One list."""
-        return Reply.model_validate((yield from self._post("recommend", encode(request))))
+        return self._post("recommend", encode(request), Reply)
 
     def _rank(self, candidates: Sequence[Id], **request: Unpack[ListOptions]) -> Steps[Reply]:
         """Your own items, such as search results, in the visitor's order."""
-        body = encode({**request, "candidates": candidates})
-        return Reply.model_validate((yield from self._post("rank", body)))
+        return self._post("rank", encode({**request, "candidates": candidates}), Reply)
 
     def _recommend_batch(
         self, requests: Iterable[ListOptions | RecommendRequest], *, distinct: bool | None = None
     ) -> Steps[list[Reply]]:
         """Several shelves of one page. Earlier ones get the first pick."""
         body = encode({"requests": list(requests), "distinct": distinct})
-        return BatchReply.model_validate((yield from self._post("recommend/batch", body))).replies
+        return (yield from self._post("recommend/batch", body, BatchReply)).replies
 
     def _send_events(self, events: Iterable[Event | Fields]) -> Steps[WriteReply]:
         """Record any number of events. A retry never counts one twice."""
@@ -111,43 +117,46 @@ class Calls:
     ) -> Steps[WriteReply]:
         """Join a visit, or another account, to `user_id`."""
         body = {"user_id": user_id, "anonymous_id": anonymous_id, "from_user_id": from_user_id}
-        return WriteReply.model_validate((yield from self._post("users/merge", encode(body))))
+        return self._post("users/merge", encode(body), WriteReply)
 
     def _erase_user(
         self, user_id: Id | None = None, *, anonymous_id: Id | None = None
     ) -> Steps[Erased]:
         """Remove everything held on a user or a visitor, and return the counts."""
-        return Erased.model_validate((yield from self._scan("users/erase", user_id, anonymous_id)))
+        return self._scan("users/erase", user_id, anonymous_id, Erased)
 
     def _export_user(
         self, user_id: Id | None = None, *, anonymous_id: Id | None = None
     ) -> Steps[PersonalData]:
         """Everything held on a user or a visitor."""
-        reply = yield from self._scan("users/export", user_id, anonymous_id)
-        return PersonalData.model_validate(reply)
+        return self._scan("users/export", user_id, anonymous_id, PersonalData)
 
     def _is_ready(self) -> Steps[bool]:
         """Whether the service answers and is warmed up. Asks once."""
         try:
-            yield from exchange(self._http.build_request("GET", "/readyz"), retries=0)
+            yield from exchange(self._http.build_request("GET", "/readyz"), _Readiness, retries=0)
         except (NetworkError, ServerError):
             return False
         return True
 
-    def _post(self, route: str, body: bytes, **options: Any) -> Steps[Any]:
-        request = self._http.build_request("POST", f"/v1/{route}", content=body, **options)
-        return exchange(request, self._retries)
+    def _post(self, route: str, body: bytes, reply: type[Model], **options: Any) -> Steps[Model]:
+        url = self._urls.get(route, f"/v1/{route}")
+        request = self._http.build_request("POST", url, content=body, **options)
+        self._urls[route] = request.url
+        return exchange(request, reply, self._retries)
 
-    def _scan(self, route: str, user_id: Id | None, anonymous_id: Id | None) -> Steps[Any]:
+    def _scan(
+        self, route: str, user_id: Id | None, anonymous_id: Id | None, reply: type[Model]
+    ) -> Steps[Model]:
         body = encode({"user_id": user_id, "anonymous_id": anonymous_id})
         timeout = max(self._http.timeout.read or 0, LOG_SCAN_SECONDS)
-        return self._post(route, body, timeout=timeout)
+        return self._post(route, body, reply, timeout=timeout)
 
     def _write(self, route: str, field: str, elements: Iterable[Any]) -> Steps[WriteReply]:
         total, batches = WriteReply(accepted=0, duplicates=0, rejected=[]), Batches(field, elements)
         try:
             for body in batches:
-                reply = WriteReply.model_validate((yield from self._post(route, body)))
+                reply = yield from self._post(route, body, WriteReply)
                 total.accepted += reply.accepted
                 total.duplicates += reply.duplicates
                 total.rejected += [

@@ -16,6 +16,7 @@ from pydantic import BaseModel
 from shortlist import errors
 
 Result = TypeVar("Result")
+Model = TypeVar("Model", bound=BaseModel)
 # Yields a request and is sent its outcome, or yields the seconds to sleep.
 Steps = Generator[httpx.Request | float, Any, Result]
 
@@ -27,7 +28,7 @@ LONGEST_PAUSE_SECONDS = 30
 
 def encode(value: object) -> bytes:
     try:
-        return json.dumps(value, default=_plain, separators=(",", ":")).encode()
+        return _ENCODER.encode(value).encode()
     except (TypeError, ValueError) as error:
         raise errors.InvalidRequestError(f"Cannot send this as JSON: {error}.", status=0) from None
 
@@ -37,14 +38,14 @@ def as_sent(message: Any) -> Any:
     return message.model_dump(exclude_unset=True) if isinstance(message, BaseModel) else message
 
 
-def exchange(request: httpx.Request, retries: int) -> Steps[Any]:
-    """Returns the reply's JSON. Every route may be repeated, so each failure that passes is."""
+def exchange(request: httpx.Request, reply: type[Model], retries: int) -> Steps[Model]:
+    """Every route may be repeated, so each failure that passes is."""
     attempt = 0
     while True:
         outcome = yield request
         if isinstance(outcome, httpx.Response) and outcome.is_success:
             with suppress(ValueError):
-                return outcome.json()
+                return reply.model_validate_json(outcome.content)
         error = _failure(outcome, request.url)
         may_pass = isinstance(error, errors.NetworkError) or error.status in PASSING_STATUSES
         asked = error.retry_after or 0
@@ -70,6 +71,9 @@ def _plain(value: Any) -> object:
     if hasattr(value, "tolist"):  # NumPy's numbers and arrays.
         return value.tolist()
     raise TypeError(f"it holds a {type(value).__name__}")
+
+
+_ENCODER = json.JSONEncoder(default=_plain, separators=(",", ":"))
 
 
 def _failure(outcome: httpx.Response | httpx.RequestError, url: httpx.URL) -> errors.ClientError:
