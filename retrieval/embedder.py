@@ -40,6 +40,9 @@ class Embedder:
         self._parts = sorted(int(name[5:]) for name in self.arrays if name.startswith("basis"))
         self.size = PART_SIZE * len(self._parts)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Embedder, (self.arrays,)  # An ONNX session cannot be pickled.
+
     @classmethod
     def fit(cls, catalogue: Catalogue, recipe: Recipe, encoder: str | None = None) -> "Embedder":
         arrays = encoder_files(encoder) if encoder and recipe.texts else {}

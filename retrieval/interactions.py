@@ -1,7 +1,9 @@
 """What sources are fitted on: the events before a cut, as arrays."""
 
+import copy
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -20,6 +22,7 @@ FRESHNESS_HALF_LIFE, FRESHNESS_FLOOR = 0.045, 0.01
 SHORTEST_LOG = 50_000
 # A bot's or a wholesaler's row is cut to its latest items.
 ITEMS_PER_USER = 1000
+SAMPLED_HISTORIES, _HISTORY_LENGTH, _HISTORY_DECAY = 1000, 32, 0.8
 
 
 @dataclass
@@ -52,6 +55,12 @@ class Interactions:
     factors: int
     """The length of an iALS vector."""
     school: School
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Less the catalogue, and what neural sources need: those are fitted where it was made."""
+        traits = copy.copy(self.traits)
+        del traits.catalogue
+        return vars(self) | {"traits": traits, "searches": None, "school": School(effort=0)}
 
     @property
     def row_count(self) -> int:
@@ -92,6 +101,22 @@ class Interactions:
         codes = self.traits.facets[: self.warm_count].reshape(self.warm_count, -1)
         totals = np.bincount(codes.ravel(), np.repeat(takers, codes.shape[1]), CODES)
         return (totals / takers.sum()).astype(np.float32)
+
+    @cached_property
+    def histories(self) -> sp.csr_matrix:
+        """Requests like those to come, as weights on the warm rows, for measuring a search.
+
+        Each is a user's events up to a recent one. One in four is that event alone, as a seed is.
+        """
+        chances = np.cumsum(self.freshness, dtype=float)
+        draws = np.random.default_rng(self.seed).random(SAMPLED_HISTORIES)
+        latest, ages = np.searchsorted(chances, draws * chances[-1]), np.arange(_HISTORY_LENGTH)
+        events = latest[:, None] - ages
+        is_known = events >= self.user_starts[self.users[latest], None]
+        is_known[: SAMPLED_HISTORIES // 4, 1:] = False
+        lines, ages = np.nonzero(is_known)
+        cells = (_HISTORY_DECAY**ages).astype(np.float32), (lines, self.rows[events[is_known]])
+        return sp.csr_matrix(cells, (SAMPLED_HISTORIES, self.warm_count))
 
     def grouped_by(self, groups: np.ndarray) -> sp.csr_matrix:
         """As `matrix`, for any numbering of events into groups."""

@@ -88,7 +88,7 @@ def tastes_of(
     histories = data.matrix[sampled]
     means = (histories @ items) / np.asarray(histories.sum(axis=1), float)
     gram = means.T @ means + POOLING_RIDGE * len(sampled) * np.eye(items.shape[1])
-    return (items @ np.linalg.solve(gram, means.T @ users[sampled])).astype(np.float32)
+    return items @ np.linalg.solve(gram, means.T @ users[sampled]).astype(np.float32)
 
 
 @njit(cache=True, fastmath=True)

@@ -37,9 +37,10 @@ class Fpmc(FactorSource):
         contexts[follows, 1] = first_item + data.rows[earlier]
 
         learnt, items = learn(contexts, data.rows[events], (nothing + 1, data.warm_count), rng)
-        tastes = [tastes_of(data, events, learnt, items[:, 0]), learnt[first_item:nothing]]
-        queries = learnt[contexts[:400]].reshape(-1, 2 * FACTORS)
-        return searchable(items.reshape(-1, 2 * FACTORS), queries) | {"tastes": np.hstack(tastes)}
+        long = tastes_of(data, events, learnt, items[:, 0])
+        tastes = np.hstack([long, learnt[first_item:nothing]])
+        queries = data.histories @ tastes
+        return searchable(items.reshape(-1, 2 * FACTORS), queries) | {"tastes": tastes}
 
     def user_vectors(self, query: Query) -> np.ndarray:
         means = pool(self.arrays["tastes"], query.anchors, query.weights)

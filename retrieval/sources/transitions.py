@@ -8,6 +8,7 @@ from numba import njit
 from feature_store.arrays import Arrays
 from retrieval.interactions import Interactions
 from retrieval.neighbours import NeighbourSource, keep_strongest, neighbour_table
+from retrieval.ordering import stable_order
 
 NEIGHBOURS = 100
 SHRINKAGE = 1.0
@@ -33,7 +34,8 @@ class Transitions(NeighbourSource):
         )
         moments = np.cumsum(starts_moment) - 1
         moment_ends = np.append(np.flatnonzero(starts_moment)[1:], len(moments))
-        by_item = np.lexsort((-data.times, data.rows))
+        by_item = stable_order(data.times.max() - data.times)
+        by_item = by_item[stable_order(data.rows[by_item])]
         item_starts = np.searchsorted(data.rows[by_item], np.arange(data.warm_count + 1))
         weights = data.recency * np.sqrt(data.weights)
         norms = np.bincount(data.rows, weights).astype(np.float32) ** POPULARITY_DAMPING
