@@ -14,13 +14,12 @@ from training.forecasts import Examples, examples_of, expected
 from training.questions import Question, sample_lists
 from training.replay import Replay
 from training.rows import Rows
-from training.timeline import Timeline
 
 BINS, FEWEST_EXAMPLES = 5, 25
 
 
 def calibration(
-    model: Model, timeline: Timeline, cut: float, questions: Sequence[Question]
+    model: Model, judged: Replay, cut: float, questions: Sequence[Question]
 ) -> dict[str, Report]:
     """By surface and forecast, from these questions and as many of the lists shown after `cut`."""
     forecasts = {intent: each.forecasts for intent, each in model.rankers.items() if each.forecasts}
@@ -30,9 +29,8 @@ def calibration(
     for intent, own in forecasts.items():
         moments = [question for question in questions if question.intent == intent]
         asked += moments if own.keys() - {CLICK} else []
-        asked += sample_lists(timeline, intent, cut, np.inf, 2 * len(moments), seed=0)
-    replay, rng = Replay(timeline), np.random.default_rng(0)
-    replay.advance(cut)
+        asked += sample_lists(judged.timeline, intent, cut, np.inf, 2 * len(moments), seed=0)
+    replay, rng = judged.another_at(cut), np.random.default_rng(0)
     asker = Asker(replay, Scorer(model, replay.mirror))
     rows = {intent: Rows([], [], []) for intent in forecasts}
     for question in sorted(asked, key=lambda question: question.seconds):

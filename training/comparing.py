@@ -69,7 +69,7 @@ def compare(
     entrants = {"home": [name for name in names if name not in own], "reorder": names}
 
     trainer.progress("Judging")
-    judge = Judge(model, trainer.replay, cut, config)
+    judge = Judge(model, trainer.replay_at(cut), cut, config)
     ratings = _RatingErrors(judge, names)
     heard = judge.hear(questions, entrants.__getitem__, ratings.watch)
     rows: list[dict[str, Any]] = []
@@ -98,14 +98,13 @@ def _fit(trainer: Trainer, names: Sequence[str], cut: float) -> tuple[Model, dic
         served = trainer.model_at(cut)
         seconds = {RANKER: time.perf_counter() - started, FUSION: time.perf_counter() - ranked}
     trainer.progress("Fitting each source")
-    trainer.replay.advance(cut)
     # Diversity goes by iALS's vectors: without them, a figure would depend on who else is named.
     plan = {name: SOLO_CANDIDATES for name in [Ials.name, *names] if name in SOURCES}
     plans = dict.fromkeys(SURFACES, plan)
     # A school of its own, so that each network's time is that of a fit from scratch.
     settings, school = trainer.settings, School(trainer.settings.neural_effort)
     fitting = trainer.recipe, settings.seed, settings, trainer.embedder, school, seconds
-    model = fit_model(trainer.replay, plans, *fitting)
+    model = fit_model(trainer.replay_at(cut), plans, *fitting)
     for name in model.sources:
         if issubclass(source := SOURCES[name], NeuralSource):
             seconds[name] = school.seconds[source.network]

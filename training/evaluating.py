@@ -6,7 +6,7 @@ from pipeline.settings import PipelineSettings
 from shortlist.errors import ShortlistError
 from training.judging import Judge, is_enough_from, questions_from
 from training.questions import Questions
-from training.replay import Replay
+from training.replay import Checkpoint
 from training.timeline import Timeline
 
 
@@ -21,7 +21,7 @@ def evaluate_current(
     model, stored = registry.load(version), registry.report(version)
     cut = model.cut + 1
     if is_enough_from(timeline, cut):
-        judge = Judge(model, Replay(timeline), cut, config)
+        judge = Judge(model, Checkpoint(timeline, cut).replay_at(cut), cut, config)
         report = judge.report(questions_from(Questions(timeline), cut))
         if report["surfaces"] or report["warnings"]:
             return {"version": version, "basis": "since_training", **stored, **report}

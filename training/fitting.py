@@ -1,7 +1,10 @@
 """Fits everything in a model but its rankers, on the events that a replay has passed."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +18,7 @@ from retrieval.table import SOURCES, Plan
 from retrieval.traits import Traits
 from retrieval.trend import fit_mix
 from training.debiasing import feature_groups
+from training.executors import IN_TURN, Executor
 from training.replay import Replay
 from training.settings import TrainingSettings
 
@@ -30,35 +34,54 @@ def fit_model(
     embedder: Embedder | None = None,
     school: School | None = None,
     fit_seconds: dict[str, float] | None = None,
+    executor: Executor = IN_TURN,
 ) -> Model:
     """The model's plans are `plans`, less the sources that have no use on this data.
 
-    Neural sources need a `school`. It renumbers the replay's mirror, so any earlier Scorer on
-    that is spent.
+    Neural sources need a `school`, and are fitted here whatever the executor. It renumbers the
+    replay's mirror, so any earlier Scorer on that is spent.
     """
     data = interactions_of(replay, recipe, seed, settings, embedder, school)
     wanted = [each for name, each in SOURCES.items() if any(name in p for p in plans.values())]
-    for source in wanted:
-        source.begin(data)
-    sources, seconds = {}, {} if fit_seconds is None else fit_seconds
-    for source in wanted:
-        started = time.perf_counter()
-        if (arrays := source.fit(data)) is not None:
-            sources[source.name] = arrays
-        seconds[source.name] = time.perf_counter() - started
+    neural = [source.fit for source in wanted if source.begin(data)]
     groups = feature_groups(replay.timeline, settings.feedback)
-    return Model(
+    others = [each.fit for each in (*wanted, *groups.values()) if each.fit not in neural]
+    tasks = [*others, fit_mix, *neural]
+    done = chain(executor.map(_fit, [*others, fit_mix], data), IN_TURN.map(_fit, neural, data))
+    fitted = dict(zip(tasks, done, strict=True))
+    if fit_seconds is not None:
+        fit_seconds |= {source.name: fitted[source.fit].seconds for source in wanted}
+    sources = {source.name: fitted[source.fit].arrays for source in wanted}
+    model = Model(
         data.keys,
         recipe,
         replay.timeline.audience,
         data.traits.idf,
-        fit_mix(data),
-        sources,
-        {name: group.fit(data) for name, group in groups.items()},
-        {intent: {n: q for n, q in plan.items() if n in sources} for intent, plan in plans.items()},
+        fitted[fit_mix].arrays,
+        {name: arrays for name, arrays in sources.items() if arrays is not None},
+        {name: fitted[group.fit].arrays for name, group in groups.items()},
+        plans={},
         cut=replay.mirror.activity.latest,
         embedder=data.traits.embedder,
     )
+    return narrowed(model, plans)
+
+
+def narrowed(model: Model, plans: Mapping[str, Plan]) -> Model:
+    """With only the sources that both it and these plans have."""
+    sources = {n: own for n, own in model.sources.items() if any(n in p for p in plans.values())}
+    plans = {intent: {n: q for n, q in p.items() if n in sources} for intent, p in plans.items()}
+    return replace(model, sources=sources, plans=plans)
+
+
+class _Fitted(NamedTuple):
+    arrays: Any
+    seconds: float
+
+
+def _fit(fit: Callable[[Interactions], Any], data: Interactions) -> _Fitted:
+    started = time.perf_counter()
+    return _Fitted(fit(data), time.perf_counter() - started)
 
 
 def interactions_of(
@@ -73,26 +96,30 @@ def interactions_of(
     timeline, mirror, catalogue = replay.timeline, replay.mirror, replay.mirror.catalogue
     events = timeline.by_user[timeline.by_user < replay.position]
     events = events[timeline.weights[events] > 0]
-    times, items = timeline.times[events], timeline.records["item"][events]
-    recency = recency_of(times)
+    times, weights = timeline.times[events], timeline.weights[events]
+    users, items, recency = (
+        timeline.users[events],
+        timeline.records["item"][events],
+        recency_of(times),
+    )
 
     keys = catalogue.product_keys[: catalogue.product_count]
     popularity = np.bincount(catalogue.rows.find_all(items), recency, len(keys))
     mirror.align(keys[np.lexsort((keys, -popularity.round(6)))])
 
-    users = np.cumsum(np.diff(timeline.users[events], prepend=timeline.users[events[0]]) != 0)
-    moments = np.cumsum((np.diff(users, prepend=0) != 0) | (np.diff(times, prepend=0) != 0))
+    is_new_user = np.diff(users, prepend=users[0]) != 0
+    moments = np.cumsum(is_new_user | (np.diff(times, prepend=0) != 0), dtype=np.int32)
     orders = timeline.orders[events]
-    _, baskets = np.unique(np.where(orders > 0, -orders, moments), return_inverse=True)
+    baskets = np.where(orders > 0, orders + moments[-1], moments)
     return Interactions(
-        users=users.astype(np.int32),
+        users=np.cumsum(is_new_user, dtype=np.int32),
         rows=catalogue.rows.find_all(items),
         times=mirror.activity.clock.advance(times),
-        weights=timeline.weights[events] / timeline.weights[events].mean(),
+        weights=weights / weights.mean(),
         recency=recency,
         flags=timeline.flags[events],
         values=timeline.records["value"][events].astype(np.float32),
-        baskets=baskets,
+        baskets=(np.cumsum(np.bincount(baskets) > 0, dtype=np.int32) - 1)[baskets],
         segments=timeline.segments[events],
         searches=_searches(replay, events),
         keys=catalogue.product_keys[: len(keys)].copy(),
@@ -106,6 +133,9 @@ def interactions_of(
 def _searches(replay: Replay, events: np.ndarray) -> Searches:
     timeline = replay.timeline
     is_past = timeline.search_positions < replay.position
+    if not is_past.any():
+        none = np.empty(0, np.int64)
+        return Searches(none, none, np.zeros((len(events), 2), np.int64))
     positions, words = timeline.search_positions[is_past], timeline.search_words["item"][is_past]
     # A user and a time in one number, which sorts by both.
     stamps = timeline.users[positions].astype(np.int64) << 32 | timeline.times[positions]

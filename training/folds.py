@@ -1,6 +1,7 @@
 """Rolling time folds: sources are fitted before each one, and its moments become ranker rows."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -8,8 +9,9 @@ import numpy as np
 from pipeline.model import Model
 from pipeline.scorer import Scorer
 from training.asking import Asker
-from training.questions import Questions, sample_lists
-from training.replay import Replay
+from training.executors import IN_TURN, Executor
+from training.questions import Question, Questions, sample_lists
+from training.replay import Checkpoint
 from training.rows import Rows
 from training.timeline import Timeline
 
@@ -32,31 +34,75 @@ def fold_edges(timeline: Timeline, until: float, sample: float = 1) -> list[int]
     return [*np.unique(starts[starts > times[0]]).tolist(), int(min(until, times[-1] + 1))]
 
 
-def collect_rows(
-    replay: Replay,
-    questions: Questions,
-    edges: list[int],
-    fit: Callable[[Replay], Model],
-    counts: Mapping[str, int],
-    seed: int,
-    sparse_intents: Collection[str] = (),
-) -> dict[str, Rows]:
-    """Rows for each intent, from about `counts[intent]` questions over all the folds."""
-    rows: dict[str, Rows] = {}
-    rng, folds = np.random.default_rng(seed), list(pairwise(edges))
-    for number, (since, until) in enumerate(folds):
-        replay.advance(since)
-        asker = Asker(replay, Scorer(fit(replay), replay.mirror), sparse_intents)
-        asked = []
+@dataclass
+class _Slice:
+    """Some of a fold's questions. Each has a number, which seeds its draws wherever it is asked."""
+
+    since: int
+    seed: int
+    fade: float
+    intents: Sequence[str]
+    sparse_intents: Collection[str]
+    questions: Sequence[tuple[int, Question]]
+
+
+@dataclass
+class Folds:
+    checkpoint: Checkpoint
+    questions: Questions
+    seed: int
+    executor: Executor = IN_TURN
+
+    def rows(
+        self,
+        edges: list[int],
+        model_at: Callable[[int], Model],
+        counts: Mapping[str, int],
+        sparse_intents: Collection[str] = (),
+    ) -> dict[str, Rows]:
+        """Rows for each intent, from about `counts[intent]` questions over all the folds.
+
+        It asks for the last fold's model first, so that a caller who has it can soon let it go.
+        """
+        spans = list(pairwise(edges))
+        shares = {intent: count // max(len(spans), 1) for intent, count in counts.items()}
+        learnt = {}
+        for since, until in spans[-1:] + spans[:-1]:
+            fade = FOLD_DECAY ** sum(since < later for later, _ in spans)
+            asked = list(enumerate(self._asked(since, until, shares)))
+            whole = _Slice(since, self.seed, fade, list(counts), list(sparse_intents), asked)
+            slices = _cut(whole, self.executor.processes)
+            learnt[since] = list(
+                self.executor.map(_learn, slices, self.checkpoint, model_at(since))
+            )
+        rows: dict[str, Rows] = {}
+        for intent, own in (each for s, _ in spans for part in learnt[s] for each in part.items()):
+            if intent in rows and rows[intent].names == own.names:
+                rows[intent].groups += own.groups
+                rows[intent].lists += own.lists
+            else:  # If a source had no use on less data, earlier rows lack its features.
+                rows[intent] = own
+        return rows
+
+    def _asked(self, since: int, until: int, counts: Mapping[str, int]) -> list[Question]:
+        asked, timeline, seed = [], self.checkpoint.timeline, self.seed
         for intent, count in counts.items():
-            featuriser = asker.scorer.featurisers[intent]
-            if intent not in rows or rows[intent].names != featuriser.names:
-                # A source that had no use on less data now has: earlier rows lack its features.
-                rows[intent] = Rows(featuriser.names, featuriser.directions, featuriser.owners)
-            share = count // len(folds)
-            asked += questions.sample(intent, since, until, share, QUESTIONS_PER_USER, seed)
-            asked += sample_lists(replay.timeline, intent, since, until, share // 2, seed)
-        fade = FOLD_DECAY ** (len(folds) - 1 - number)
-        for question in sorted(asked, key=lambda question: question.seconds):
-            rows[question.intent].learn(asker, question, rng, fade)
+            asked += self.questions.sample(intent, since, until, count, QUESTIONS_PER_USER, seed)
+            asked += sample_lists(timeline, intent, since, until, count // 2, seed)
+        return sorted(asked, key=lambda question: question.seconds)
+
+
+def _cut(whole: _Slice, count: int) -> list[_Slice]:
+    ends = [len(whole.questions) * number // count for number in range(count + 1)]
+    return [replace(whole, questions=whole.questions[start:stop]) for start, stop in pairwise(ends)]
+
+
+def _learn(own: _Slice, checkpoint: Checkpoint, model: Model) -> dict[str, Rows]:
+    replay = checkpoint.replay_at(own.since)
+    asker = Asker(replay, Scorer(model, replay.mirror), own.sparse_intents)
+    featurisers = {intent: asker.scorer.featurisers[intent] for intent in own.intents}
+    rows = {intent: Rows(f.names, f.directions, f.owners) for intent, f in featurisers.items()}
+    for number, question in own.questions:
+        rng = np.random.default_rng([own.seed, own.since, number])
+        rows[question.intent].learn(asker, question, rng, own.fade)
     return rows

@@ -112,7 +112,7 @@ class Judge:
             "until": _iso(timeline.times[-1]),
             "events": len(timeline) - timeline.position_at(self.cut),
             **summarise(surfaces, self.scorer),
-            "calibration": calibration(self.model, timeline, self.cut, questions),
+            "calibration": calibration(self.model, self.replay, self.cut, questions),
         }
 
     def rankers(self, intent: str) -> list[str]:

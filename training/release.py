@@ -17,7 +17,6 @@ from training.challengers import vetting
 from training.gate import Check
 from training.judging import QUESTIONS, Judge, is_enough_from, questions_from
 from training.questions import Question, is_prompted
-from training.replay import Replay
 from training.trainer import Trainer
 
 # The report of a model that was not judged.
@@ -110,8 +109,9 @@ class Candidate:
             each: int(QUESTIONS[each] * share) for each in trainer.settings.surfaces or QUESTIONS
         }
         questions = questions_from(trainer.questions, cut, counts)
-        judge = Judge(model, trainer.replay, cut, self._config)
+        judge = Judge(model, trainer.replay_at(cut), cut, self._config)
         report, surfaces = judge.report(questions), judge.surfaces
+        del judge  # Its mirror is large, and the next steps each make their own.
         checks = [gate.serving(surfaces), *self._comparisons(questions, surfaces)]
         trainer.notes += vetting.standings(surfaces)
         trainer.refit_rankers(model)
@@ -129,7 +129,7 @@ class Candidate:
             return [*checks, Check(name, None, detail)]
         trainer.progress("Judging the current model")
         try:
-            judge = Judge(current, Replay(trainer.timeline), self._cut, self._config)
+            judge = Judge(current, trainer.replay_at(self._cut), self._cut, self._config)
         except ShortlistError:
             return [Check("comparisons", None, "This release cannot serve the current model.")]
         theirs = judge.hear(questions, lambda intent: [RANKER, *judge.rankers(intent)])

@@ -1,35 +1,65 @@
 """Feeds the log to a mirror, so that training sees each moment as a request then would have."""
 
-from bisect import bisect_right
-
-import numpy as np
+import math
 
 from feature_store.mirror import ItemMirror
+from training.parcel import Parcel
 from training.timeline import Timeline
+
+_EVENTS_AT_ONCE = 500_000
 
 
 class Replay:
-    """It only moves forwards. `position` is the number of events applied."""
+    """It only moves forwards. `position` counts the events applied, and `changed` the changes."""
 
-    def __init__(self, timeline: Timeline) -> None:
-        self.timeline = timeline
+    def __init__(self, timeline: Timeline, checkpoint: "Checkpoint | None" = None) -> None:
+        self.timeline, self._checkpoint = timeline, checkpoint
         self.mirror = ItemMirror(timeline.event_types)
         self.mirror.catalogue.has_catalogue = timeline.has_catalogue
-        self.position = self._changed = self._mentioned = 0
-        self._mention_positions = timeline.first_mentions["position"].to_list()
-        self._mention_ids = timeline.first_mentions["item_id"].to_list()
+        self.position = self.changed = 0
 
     def advance(self, seconds: float) -> None:
-        """Applies the events before this time, and the catalogue changes up to it."""
-        timeline, catalogue = self.timeline, self.mirror.catalogue
-        changes = timeline.changes
-        while self._changed < len(changes) and changes[self._changed].seconds <= seconds:
-            catalogue.change(*changes[self._changed][1:])
-            self._changed += 1
-        position = len(timeline) if seconds == np.inf else timeline.position_at(int(seconds))
-        if position > self.position:
-            mentioned = bisect_right(self._mention_positions, position - 1)
-            catalogue.mention(self._mention_ids[self._mentioned : mentioned])
-            events = slice(self.position, position)
-            self.mirror.apply_events(timeline.visitor_keys[events], timeline.records[events])
-            self.position, self._mentioned = position, mentioned
+        """Applies the events before this second, and the catalogue changes up to this time."""
+        timeline = self.timeline
+        self.changed = timeline.item_changes.apply(self.mirror.catalogue, self.changed, seconds)
+        end = timeline.position_at(seconds if math.isinf(seconds) else int(seconds))
+        while self.position < end:
+            stop = min(self.position + _EVENTS_AT_ONCE, end)
+            # Whole seconds, because the mirror orders each second's events itself.
+            self._apply_until(timeline.position_at(timeline.times[stop - 1] + 1))
+
+    def another_at(self, seconds: float) -> "Replay":
+        """A new replay of the same log, advanced to this time."""
+        if self._checkpoint:
+            return self._checkpoint.replay_at(seconds)
+        another = Replay(self.timeline)
+        another.advance(seconds)
+        return another
+
+    def _apply_until(self, position: int) -> None:
+        timeline, events = self.timeline, slice(self.position, position)
+        first, stop = timeline.mention_positions.searchsorted([self.position, position]).tolist()
+        if first < stop:
+            self.mirror.catalogue.mention(timeline.mentioned_ids[first:stop].to_list())
+        self.mirror.apply_events(timeline.visitor_keys[events], timeline.records[events])
+        self.position = position
+
+
+class Checkpoint:
+    """A replay saved at one time, so that later ones skip what came before. It can be pickled."""
+
+    def __init__(self, timeline: Timeline, seconds: float) -> None:
+        replay = Replay(timeline)
+        replay.advance(seconds)
+        self.timeline, self._seconds, self._parcel = timeline, seconds, Parcel()
+        self._progress = replay.position, replay.changed
+        replay.mirror.save(self._parcel.path)
+
+    def replay_at(self, seconds: float) -> Replay:
+        """A new replay, advanced to any time."""
+        replay = Replay(self.timeline, self)
+        if seconds >= self._seconds:
+            replay.mirror = ItemMirror.load(self._parcel.path, self.timeline.event_types)
+            replay.position, replay.changed = self._progress
+        replay.advance(seconds)
+        return replay

@@ -58,14 +58,16 @@ class ShownLists:
                 self.curves[surface] = curve
                 self.attention[own["slot"]] = curve.at(self.positions[own["slot"]])
 
-        events = events.with_row_index("event")
+        self.list_of = np.full(len(events), -1, np.int32)
+        # Years of imported events may come before the first list.
+        events = events.with_row_index("event").filter(pl.col("seconds") >= seen["seconds"].min())
+        events = events.cast({"item_id": pl.String})
         product = pl.col("item_id").replace(products).alias("product")
         taken = events.filter(pl.col("weight") > 0).with_columns(product)
         clicks = _next_event(seen.with_columns(product), taken, ["user", "product"])
         self.clicks = np.where(seen["clicked"].to_numpy(), clicks, -1)
         self.first_events = _next_event(lists, events.filter(pl.col("weight") == 0), ["user"])
         """Each list's first impression, which has the context that its request had."""
-        self.list_of = np.full(len(events), -1, np.int32)
         self.list_of[self.clicks[self.clicks >= 0]] = seen["list"].to_numpy()[self.clicks >= 0]
 
     def slots(self, number: int) -> slice:

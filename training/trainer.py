@@ -1,16 +1,12 @@
 """From a log to a model: choose sources, replay folds, fit rankers, and refit on everything."""
 
-import os
 import time
 from collections.abc import Callable, Collection, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from feature_store.catalogue import Catalogue
 from pipeline.model import Model
 from ranking.ranker import Ranker
 from retrieval.embedder import Embedder
@@ -21,12 +17,13 @@ from shortlist.errors import ShortlistError
 from training import boosting
 from training.challengers.fitting import Challengers
 from training.debiasing import debiased
-from training.fitting import fit_model
-from training.folds import collect_rows, fold_edges
-from training.forecasts import fit_forecasts
+from training.executors import Executor, Threads
+from training.fitting import fit_model, narrowed
+from training.folds import Folds, fold_edges
 from training.offers import offer
 from training.questions import Questions
-from training.replay import Replay
+from training.rankers import Parameters, fit_rankers, refit_rankers
+from training.replay import Checkpoint, Replay
 from training.rows import Rows
 from training.selection import Verdict, select
 from training.settings import TrainingSettings
@@ -36,7 +33,6 @@ QUESTIONS = {"home": 24_000, "reorder": 10_000, "similar": 2500, "cart": 2500, "
 TRIAL_QUESTIONS = {"home": 4000, "reorder": 1500, "similar": 700, "cart": 700, "email": 700}
 # The others learn from a sample of the log, so they would gain little.
 REFITTED = ("home", "reorder")
-_CORES = os.cpu_count() or 1
 
 # The latest events are kept back to judge the model: this many, within these shares of the log.
 JUDGED_EVENTS, JUDGED_SHARES = 10_000, (0.03, 0.1)
@@ -57,6 +53,7 @@ class Trainer:
     named_sources: Mapping[str, Collection[str]] = field(default_factory=dict)
     """By intent, the sources that the config's surfaces ask for."""
     challengers: Challengers = field(default_factory=Challengers)
+    executor: Executor = field(default_factory=Threads)
 
     def __post_init__(self) -> None:
         if not (self.timeline.weights > 0).any():
@@ -65,19 +62,21 @@ class Trainer:
                 code="no_events",
             )
         self.questions = Questions(self.timeline)
-        self.recipe = Recipe.choose(self._final_catalogue())
+        first_fold = fold_edges(self.timeline, self.judging_cut(), self.settings.sample)[0]
+        self._checkpoint = Checkpoint(self.timeline, first_fold)
+        self.recipe = Recipe.choose(self.replay_at(np.inf).mirror.catalogue)
         self.plans: dict[str, Plan] = PLANS
         self.rankers: dict[str, Ranker] = {}
         self.boosting_seconds = 0.0
         self._kept_rows: dict[str, Rows] = {}
-        self._tuned: dict[str, dict[str, Any]] = {}
+        self._tuned: dict[str, Parameters] = {}
         self.verdicts: list[Verdict] = []
         self.notes = [
             f"The config has no event type {name!r}, so it counts as weak interest."
             for name in self.timeline.event_names
             if not self.timeline.event_types.is_known(name)
         ]
-        self.replay, self.school = Replay(self.timeline), School(self.settings.neural_effort)
+        self.school = School(self.settings.neural_effort)
         if self.settings.neural_effort and not self.school.is_open:
             self.notes.append(WHAT_THE_EXTRA_ADDS)
         if self.settings.encoder and not self.recipe.texts:
@@ -88,12 +87,16 @@ class Trainer:
         if not self.recipe.vectors and not (self.settings.encoder and self.recipe.texts):
             return Embedder()
         self.progress("Embedding the catalogue")
-        return Embedder.fit(self._final_catalogue(), self.recipe, self.settings.encoder)
+        catalogue = self.replay_at(np.inf).mirror.catalogue
+        return Embedder.fit(catalogue, self.recipe, self.settings.encoder)
 
-    def _final_catalogue(self) -> Catalogue:
-        final = Replay(self.timeline)
-        final.advance(np.inf)
-        return final.mirror.catalogue
+    @property
+    def folds(self) -> Folds:
+        return Folds(self._checkpoint, self.questions, self.settings.seed, self.executor)
+
+    def replay_at(self, seconds: float) -> Replay:
+        """A new one, advanced to this time."""
+        return self._checkpoint.replay_at(seconds)
 
     def judging_cut(self) -> float:
         """The time from which events are kept back, or infinity if too few come before it."""
@@ -107,26 +110,17 @@ class Trainer:
         edges, seed = fold_edges(self.timeline, until, self.settings.sample), self.settings.seed
         self.challengers.refuse_untrainable(self.school)
         self.progress("Trying each source")
-        self._choose_sources(edges[-2:])
+        tried = self._choose_sources(edges[-2:])
         self.progress("Replaying the log")
         counts, sparse = self._question_counts(QUESTIONS, len(edges) - 1), self.challengers.named
-        rows = collect_rows(self.replay, self.questions, edges, self._fit, counts, seed, sparse)
+        rows = self.folds.rows(
+            edges, lambda at: tried.pop(at, None) or self._fit(at), counts, sparse
+        )
         rows = {intent: debiased(each, self.settings.feedback) for intent, each in rows.items()}
         rows = {intent: each for intent, each in rows.items() if boosting.has_enough(each)}
         self.progress("Tuning and fitting rankers" if self.tune_minutes else "Fitting rankers")
-        all_groups = sum(len(each.groups) for each in rows.values())
-
-        def fit(intent: str) -> Ranker:
-            if self.tune_minutes:
-                from training.tuning import tune  # Here, as Optuna is slow to import.
-
-                share = min(1, _CORES * len(rows[intent].groups) / all_groups)
-                self._tuned[intent] = tune(rows[intent], 60 * self.tune_minutes * share, seed)
-            ranker = boosting.fit_ranker(rows[intent], seed, self._tuned.get(intent))
-            return ranker.including(fit_forecasts(rows[intent], seed))
-
         started = time.monotonic()
-        self.rankers = _for_each(rows, fit)
+        self.rankers, self._tuned = fit_rankers(rows, seed, self.tune_minutes, self.executor)
         self.boosting_seconds = time.monotonic() - started
         self.challengers.fit(rows, self.timeline, until, self.school, seed, self.progress)
         self._kept_rows = {intent: rows[intent] for intent in REFITTED if intent in rows}
@@ -138,10 +132,9 @@ class Trainer:
             )
 
     def model_at(self, seconds: float) -> Model:
-        """The rankers, over sources fitted on the events before this time. Moves `replay` there."""
+        """The rankers, over sources fitted on the events before this time."""
         self.progress("Fitting sources")
-        self.replay.advance(seconds)
-        model = self._fit(self.replay)
+        model = self._fit(seconds)
         model.rankers, model.challengers = self.rankers, self.challengers.fitted
         return model
 
@@ -153,33 +146,32 @@ class Trainer:
         self.progress("Refitting rankers on everything")
         edges = [judged.cut + 1, int(self.timeline.times[-1]) + 1]
         counts = {intent: self._question_counts(QUESTIONS)[intent] // 4 for intent in rows}
-        replay = Replay(self.timeline)
-        latest = collect_rows(replay, self.questions, edges, lambda _: judged, counts, seed)
+        sources = replace(judged, rankers={}, challengers={})
+        for intent, latest in self.folds.rows(edges, lambda _: sources, counts).items():
+            rows[intent].groups += debiased(latest, self.settings.feedback).groups
+        refitted = refit_rankers(rows, self.rankers, self._tuned, seed, self.executor)
+        self.rankers = self.rankers | refitted
 
-        def fit(intent: str) -> Ranker:
-            rows[intent].groups += debiased(latest[intent], self.settings.feedback).groups
-            # More rows bear more trees.
-            trees = round(1.2 * self.rankers[intent].booster.num_trees())
-            ranker = boosting.fit_ranker(rows[intent], seed, self._tuned.get(intent), trees)
-            return ranker.including(self.rankers[intent].arrays)  # It keeps its forecasts.
+    def _choose_sources(self, last_fold: list[int]) -> dict[int, Model]:
+        """Also leaves out those with no use yet, so that later fits have the rankers' features.
 
-        self.rankers = self.rankers | _for_each(rows, fit)
-
-    def _choose_sources(self, last_fold: list[int]) -> None:
-        """Also leaves out those with no use yet, so that later fits have the rankers' features."""
+        Returns the chosen sources as it fitted them, by the time at which the fold starts.
+        """
         named, settings = self.named_sources, self.settings
         offers = {
             intent: offer(intent, plan, named.get(intent, ()), settings, self.school)
             for intent, plan in self.plans.items()
         }
         self.plans = {intent: each.plan for intent, each in offers.items()}
-        replay, counts = Replay(self.timeline), self._question_counts(TRIAL_QUESTIONS)
-        tried = collect_rows(replay, self.questions, last_fold, self._fit, counts, settings.seed)
+        models = {since: self._fit(since) for since in last_fold[:-1]}
+        counts = self._question_counts(TRIAL_QUESTIONS)
+        tried = self.folds.rows(last_fold, models.__getitem__, counts)
         for intent, each in offers.items():
             rows = tried.get(intent, Rows([], [], list(each.plan)))
             usable = {name: quota for name, quota in each.plan.items() if name in rows.owners}
             self.plans[intent], verdicts = select(intent, usable, rows, each.needed)
             self.verdicts += verdicts
+        return {since: narrowed(model, self.plans) for since, model in models.items()}
 
     def _question_counts(self, usual: Mapping[str, int], folds: int = 1) -> dict[str, int]:
         """Where people seldom take a thing twice, `reorder` has little to learn. A log with many
@@ -195,21 +187,13 @@ class Trainer:
             for intent in self.plans
         }
 
-    def _fit(self, replay: Replay) -> Model:
+    def _fit(self, seconds: float) -> Model:
         settings, school = self.settings, self.school
-        model = fit_model(
-            replay, self.plans, self.recipe, settings.seed, settings, self.embedder, school
-        )
+        fitting = self.plans, self.recipe, settings.seed, settings, self.embedder, school
+        model = fit_model(self.replay_at(seconds), *fitting, executor=self.executor)
         if school.was_cut_short and _CUT_SHORT not in self.notes:
             self.notes.append(_CUT_SHORT)
         return model
-
-
-def _for_each(rows: Mapping[str, Rows], fit: Callable[[str], Ranker]) -> dict[str, Ranker]:
-    """The largest first, so that the cores finish together."""
-    order = sorted(rows, key=lambda intent: -len(rows[intent].groups))
-    with ThreadPoolExecutor(_CORES) as pool:
-        return dict(zip(order, pool.map(fit, order), strict=True))
 
 
 def train_model(timeline: Timeline, settings: TrainingSettings | None = None) -> Model:

@@ -67,15 +67,19 @@ def test_a_model_of_impressions_alone_is_found_to_beat_the_log(tmp_path, model):
 
 
 def test_clicks_that_the_model_trained_on_are_put_to_a_stand_in_that_never_saw_them(past, model):
-    trainers = []
+    stand_ins = []
+
+    class Recording(Trainer):
+        def model_at(self, seconds):
+            stand_ins.append(super().model_at(seconds))
+            return stand_ins[-1]
 
     def open_trainer(timeline):
-        trainers.append(Trainer(timeline, SETTINGS))
-        return trainers[-1]
+        return Recording(timeline, SETTINGS)
 
     result = estimate(past, model, open_trainer)
     assert (result["basis"], result["refusal"]) == ("stand_in", None)
-    learned_until = trainers[0].replay.mirror.activity.latest
+    learned_until = stand_ins[0].cut
     assert learned_until < np.datetime64(result["since"][:-1]).astype(int) < model.cut
     assert result["estimates"]["dr"]["low"] < LIKED
 

@@ -15,7 +15,6 @@ from training import judging
 from training.evaluating import evaluate_current
 from training.gate import against_popularity
 from training.release import release
-from training.replay import Replay
 from training.settings import TrainingSettings
 
 
@@ -38,9 +37,9 @@ def serve(registry, model=None):
 
 
 def fresh_trainer():
-    """One that has its rankers already, and has not moved its replay."""
+    """One that has its rankers already."""
     trainer = copy.copy(shops.trained().trainer)
-    trainer.replay, trainer.notes = Replay(trainer.timeline), []
+    trainer.notes = []
     trainer.fit_rankers = lambda until: None
     return trainer
 

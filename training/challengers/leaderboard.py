@@ -61,7 +61,7 @@ def compare(
                 trainer.progress(f"Judging ({number:,} of {len(questions):,} questions)")
             yield question
 
-    judge = Judge(trainer.model_at(cut), trainer.replay, cut, config)
+    judge = Judge(trainer.model_at(cut), trainer.replay_at(cut), cut, config)
     judge.scorer.warm_up()
     errors = ClickErrors(judge, intent, names, challengers.held_out[intent])
     contenders = [LAMBDARANK, POPULARITY, *names]

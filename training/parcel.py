@@ -1,0 +1,24 @@
+"""Files for a task that may run on another machine."""
+
+import shutil
+import tempfile
+import weakref
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+
+class Parcel:
+    """A temporary folder that lasts as long as this object, and is pickled with its files."""
+
+    def __init__(self, files: Mapping[str, bytes] | None = None) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="shortlist-"))
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+        for name, content in (files or {}).items():
+            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.path / name).write_bytes(content)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        paths = (path for path in self.path.rglob("*") if path.is_file())
+        files = {path.relative_to(self.path).as_posix(): path.read_bytes() for path in paths}
+        return Parcel, (files,)
