@@ -78,6 +78,7 @@ def _find(home: Home, person: Person) -> tuple[list[str], LogView]:
 def _up_to_date(home: Home, is_wanted: Callable[[Entry], bool]) -> LogView:
     """The log, with the wanted entries that are not yet archived. It waits for no lock."""
     epoch = home.store.read([layout.EPOCH])[0].decode()
+    home.log.refresh()
     while True:
         view = home.log.view()
         archived = archived_offsets(view, epoch)
@@ -87,6 +88,8 @@ def _up_to_date(home: Home, is_wanted: Callable[[Entry], bool]) -> LogView:
             missed_some |= has_gap
             for entry in filter(is_wanted, entries):
                 lines[entry.table] += entry.lines
+        if missed_some:
+            home.log.refresh()
         # Otherwise they were archived and trimmed after the view was taken.
         if not missed_some or archived == archived_offsets(home.log, epoch):
             admit = home.log.erasures.admit

@@ -10,7 +10,8 @@ from event_log.people import MERGED
 from event_log.view import LogView
 from feature_store import layout, notes
 from feature_store.logged_events import LoggedEvents
-from feature_store.records import COMPACT_ABOVE, RECORD, compact
+from feature_store.packing import packed
+from feature_store.records import COMPACT_ABOVE, RECORD, compact, in_time_order
 from feature_store.store import Store
 
 # One put holds up live requests, so each is small.
@@ -18,7 +19,10 @@ PUT_KEYS = 1000
 PUT_BYTES = 1 << 20
 
 
-def record_bases(events: LoggedEvents) -> Iterator[tuple[str, bytes]]:
+Base = tuple[str, str, bytes]  # The visitor, the part, and its value.
+
+
+def record_bases(events: LoggedEvents) -> Iterator[Base]:
     places = events.owners.astype(np.uint64)
     places[events.in_tail] = len(events.visitors)
     ends = np.cumsum(np.bincount(places.view(np.int64), minlength=len(events.visitors)))
@@ -33,12 +37,11 @@ def record_bases(events: LoggedEvents) -> Iterator[tuple[str, bytes]]:
     start = word_start = 0
     for visitor, end, word_end in zip(events.visitors, ends, word_ends, strict=False):
         if base := rows[order[start:end]].tobytes() + words[word_start:word_end]:
-            key = layout.key(layout.partition_of(visitor), layout.BASE, visitor)
-            yield key, compact(base) if len(base) > COMPACT_ABOVE else base
+            yield visitor, layout.BASE, compact(base) if len(base) > COMPACT_ABOVE else base
         start, word_start = end, word_end
 
 
-def note_bases(view: LogView, epoch: str) -> Iterator[tuple[str, bytes]]:
+def note_bases(view: LogView, epoch: str) -> Iterator[Base]:
     received = pl.col("received").dt.epoch("us")
     changes = view.changes("users").filter(pl.col("origin") != epoch).drop_nulls("attributes")
     patches = changes.select(user_id="id", received=received, content="attributes")
@@ -48,13 +51,11 @@ def note_bases(view: LogView, epoch: str) -> Iterator[tuple[str, bytes]]:
     by_user = pl.concat([patches, links]).group_by("user_id").agg(note.str.join())
     for user_id, text in by_user.iter_rows():
         visitor, base = f"u:{user_id}", text.encode()
-        key = layout.key(layout.partition_of(visitor), layout.BASE_NOTES, visitor)
-        yield key, notes.compact(base) if len(base) > notes.COMPACT_ABOVE else base
+        base = notes.compact(base) if len(base) > notes.COMPACT_ABOVE else base
+        yield visitor, layout.BASE_NOTES, base
 
 
-def replace_bases(
-    store: Store, bases: Iterable[tuple[str, bytes]], erased: Callable[[], list[str]]
-) -> None:
+def replace_bases(store: Store, bases: Iterable[Base], erased: Callable[[], list[str]]) -> None:
     """`erased` gives those who were erased after the bases were read from the log."""
 
     def put(values: dict[str, bytes]) -> None:
@@ -64,10 +65,12 @@ def replace_bases(
 
     written: set[int] = set()
     batch: dict[str, bytes] = {}
-    size = 0
-    for key, base in bases:
+    size, is_cluster = 0, store.is_cluster
+    as_stored = packed if store.is_in_memory else in_time_order
+    for visitor, part, base in bases:
+        key = layout.key_of_visitor(visitor, part, is_cluster)
         written.add(hash(key))
-        batch[key] = base
+        batch[key] = as_stored(base) if part == layout.BASE else base
         size += len(base)
         if len(batch) >= PUT_KEYS or size >= PUT_BYTES:
             put(batch)

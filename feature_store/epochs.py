@@ -1,36 +1,37 @@
-"""Noticing a store that has lost writes, and starting it afresh. Callers take turns."""
+"""Keeping a store sound, and starting one afresh. Callers take turns."""
 
 import logging
+from contextlib import suppress
 
 from event_log.log import EventLog
 from feature_store import layout
 from feature_store.archiver import archive, archived_offsets, epoch_of
-from feature_store.store import FENCE, Store, head_key
+from feature_store.mending import mend
+from feature_store.settings import StoreSettings
+from feature_store.store import FENCE, Store, StoreUnavailable, head_key
 
 logger = logging.getLogger("shortlist")
 
 
-def sound_epoch(store: Store, log: EventLog) -> str:
-    """The store's epoch: a new one, if it had to be started afresh."""
+def sound_epoch(store: Store, log: EventLog, settings: StoreSettings | None = None) -> str:
+    """The store's epoch, once the store holds every write of it that the log does."""
     if needs_fresh_start(store, log):
-        logger.error("The store lacks writes that the log has, and is rebuilt from the log.")
+        logger.error("The store is emptied, and rebuilt from the log.")
         close_epoch(store, log)
         reopen_empty(store, keep_duplicates=True)
-    return epoch_of(store)
+    epoch = epoch_of(store)
+    if store.is_cluster:  # A node that came back empty lacks its copies.
+        with suppress(StoreUnavailable):  # A full Redis must still be archived.
+            store.put_many({layout.EPOCH: epoch.encode()})
+    mend(store, log, epoch, settings or StoreSettings())
+    return epoch
 
 
 def needs_fresh_start(store: Store, log: EventLog) -> bool:
-    """Whether it lacks entries that the log took from it, as after loading an older dump.
-
-    Also if a fresh start was cut short.
-    """
+    """Whether one was cut short, or the keys were copied between a cluster and a single Redis."""
     epoch, fence = store.read([layout.EPOCH, FENCE])
     archived = archived_offsets(log, epoch.decode())
-    heads = store.read([head_key(partition) for partition in archived])
-    if fence or any(int(head or 0) < at for head, at in zip(heads, archived.values(), strict=True)):
-        return True
-    # A write since the loss hides it from the head, but links to an entry that is too old.
-    return any(entry.previous < archived[entry.partition] for entry in store.entries(archived, 1))
+    return bool(fence) or any(archived[p] for p in layout.user_partitions(not store.is_cluster))
 
 
 def close_epoch(store: Store, log: EventLog | None) -> None:
@@ -47,7 +48,8 @@ def close_epoch(store: Store, log: EventLog | None) -> None:
 
 def reopen_empty(store: Store, keep_duplicates: bool) -> None:
     """After `close_epoch`. With `keep_duplicates`, a retry of an earlier write still is one."""
-    store.trim(dict.fromkeys(layout.PARTITIONS, 1 << 62))
+    heads = store.read([head_key(partition) for partition in layout.PARTITIONS])
+    store.trim({name: int(head or 0) for name, head in zip(layout.PARTITIONS, heads, strict=True)})
     for keys in store.keys("{*"):
         store.delete([k for k in keys if not keep_duplicates or layout.part_of(k) != layout.DEDUPE])
     store.delete([FENCE])

@@ -9,8 +9,14 @@ from feature_store import journal, layout
 from feature_store.keys import key_of, visitor_of
 from feature_store.mirror import ItemMirror
 from feature_store.records import RECORD
-from feature_store.store import Entry, Store
+from feature_store.store import Entry, Store, StoreUnavailable, head_key
 from feature_store.writer import record_of
+
+# By whether the store is a cluster: the partitions that a mirror follows, and their heads' keys.
+_FOLLOWED = [
+    (names, list(map(head_key, names)))
+    for names in ((layout.CATALOGUE, *layout.user_partitions(each)) for each in (False, True))
+]
 
 
 class Follower:
@@ -23,10 +29,18 @@ class Follower:
         self.has_gap = False
 
     def catch_up(self, store: Store) -> None:
-        """Apply every write that was acknowledged before this call."""
-        for entries, has_gap in journal.read_on(store, self.offsets):
+        """Apply every write that was acknowledged before this call.
+
+        Events on a cluster's node that is down wait for a later call.
+        """
+        followed, keys = _FOLLOWED[store.is_cluster]
+        values = zip(followed, store.read_reachable(keys, False), strict=True)
+        heads = {partition: int(head or 0) for partition, head in values if head is not None}
+        for entries, has_gap in journal.read_on(store, self.offsets, heads):
             self.has_gap |= has_gap
             self.apply(entries)
+        if layout.CATALOGUE not in heads:
+            raise StoreUnavailable("The Redis node with the catalogue's journal is down.")
 
     def apply(self, entries: Sequence[Entry]) -> None:
         mirror, catalogue = self.mirror, self.mirror.catalogue

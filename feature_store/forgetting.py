@@ -7,6 +7,7 @@ import orjson
 
 from event_log.erasures import Erasures
 from feature_store import layout
+from feature_store.packing import packed, unpacked
 from feature_store.records import RECORD
 from feature_store.store import Store
 from feature_store.users import PARTS
@@ -15,8 +16,9 @@ from feature_store.writer import merge_dedupe_key
 
 def forget(store: Store, identities: Collection[str], links: Iterable[tuple[str, str]]) -> None:
     """At once. `links` pairs each merged identity with its user's id, who may merge it again."""
-    keys = [layout.key(layout.partition_of(i), part, i) for i in identities for part in PARTS]
-    store.delete(keys + [merge_dedupe_key(user_id, other) for other, user_id in links])
+    is_cluster = store.is_cluster
+    keys = [layout.key_of_visitor(each, part, is_cluster) for each in identities for part in PARTS]
+    store.delete(keys + [merge_dedupe_key(user_id, other, is_cluster) for other, user_id in links])
 
 
 def sweep_tails(
@@ -38,7 +40,7 @@ def sweep_tails(
         for key, value in zip(suspects, store.read(suspects), strict=True):
             erased, is_kept = erased_at.get(owners[key], 0), owners[key] in kept
             if layout.part_of(key) == layout.TAIL:
-                left = _records_since(value, max(erased // 10**6, int(expired_before)))
+                left = _records_since(value, max(erased // 10**6, int(expired_before)), store)
             else:
                 since = erased if is_kept else max(erased, int(expired_before * 1e6))
                 left = _notes_since(value, since, erasures)
@@ -47,9 +49,12 @@ def sweep_tails(
                 store.replace_prefix(key, value, left)
 
 
-def _records_since(packed: bytes, seconds: int) -> bytes:
-    records = np.frombuffer(packed, RECORD)
-    return records[records["time"] >= seconds].tobytes()
+def _records_since(value: bytes, seconds: int, store: Store) -> bytes:
+    records = np.frombuffer(unpacked(value), RECORD)
+    if (is_kept := records["time"] >= seconds).all():
+        return value
+    left = records[is_kept].tobytes()
+    return packed(left) if store.is_in_memory else left
 
 
 def _notes_since(notes: bytes, microseconds: int, erasures: Erasures) -> bytes:

@@ -26,14 +26,17 @@ def frame_of(table: str, lines: bytes) -> pl.DataFrame:
     return pl.read_ndjson(lines, schema=as_written).cast(schema)
 
 
-def read_on(store: Store, offsets: dict[str, int]) -> Iterator[tuple[list[Entry], bool]]:
-    """Read to the partitions' present heads, and move `offsets` along.
+def read_on(
+    store: Store, offsets: dict[str, int], heads: Mapping[str, int] | None = None
+) -> Iterator[tuple[list[Entry], bool]]:
+    """Read to the partitions' present heads, or to the given ones, and move `offsets` along.
 
     Gives batches of entries, each with whether entries before it were already trimmed.
     """
-    values = store.read([head_key(partition) for partition in offsets])
-    heads = {partition: int(head or 0) for partition, head in zip(offsets, values, strict=True)}
-    while behind := {p: offset for p, offset in offsets.items() if offset < heads[p]}:
+    if heads is None:
+        values = store.read([head_key(partition) for partition in offsets])
+        heads = {partition: int(head or 0) for partition, head in zip(offsets, values, strict=True)}
+    while behind := {p: offsets[p] for p, head in heads.items() if offsets[p] < head}:
         entries = store.entries(behind, ENTRIES_A_READ)
         emptied = behind.keys() - {entry.partition for entry in entries}
         offsets.update({partition: heads[partition] for partition in emptied})

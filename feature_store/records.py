@@ -73,6 +73,10 @@ def with_sane_times(events: pl.LazyFrame) -> pl.LazyFrame:
     return events.with_columns(timestamp=pl.when(believed).then(earlier).otherwise(fallback))
 
 
+def in_time_order(records: bytes) -> bytes:
+    return np.frombuffer(records, "V16")[time_order(np.frombuffer(records, np.int64))].tobytes()
+
+
 def compact(packed: bytes) -> bytes:
     """Keeps the latest events and impressions, and one record for each older item and type."""
     records = np.frombuffer(packed, RECORD)[time_order(np.frombuffer(packed, np.int64))]

@@ -62,6 +62,7 @@ class SqliteStore:
     """A commit reaches the operating system before it returns, and the disk at a checkpoint."""
 
     name = "embedded"
+    is_in_memory = is_cluster = False
 
     def __init__(self, path: Path, wait_seconds: float = LOCK_WAIT_SECONDS) -> None:
         """After `wait_seconds` of another process's write, a call raises `StoreBusy`."""
@@ -77,6 +78,9 @@ class SqliteStore:
             query = f"SELECT key, value FROM kv WHERE key IN ({marks}) AND expires > ?"
             found.update(self._run(query, *batch, time.time()))
         return [found.get(key, b"") for key in keys]
+
+    def read_reachable(self, keys: Sequence[str], use_replicas: bool) -> list[bytes]:
+        return self.read(keys)
 
     def put(self, key: str, value: bytes, ttl_seconds: int) -> None:
         self._run(PUT, key, time.time() + ttl_seconds, value)
@@ -109,7 +113,10 @@ class SqliteStore:
                 database.execute("UPDATE kv SET value = ? WHERE key = ?", (changed, key))
             return True
 
-    def write(self, table: str, writes: Sequence[Write]) -> list[int]:
+    def replace_prefixes(self, changes: Mapping[str, tuple[bytes, bytes]]) -> list[bool]:
+        return [self.replace_prefix(key, *change) for key, change in changes.items()]
+
+    def write(self, table: str, writes: Sequence[Write], batch: str = "") -> list[int]:
         lengths = [0] * len(writes)
         by_key, lines = defaultdict(list), defaultdict(list)
         with self._transaction() as database:

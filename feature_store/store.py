@@ -19,7 +19,7 @@ class StoreUnavailable(ShortlistError):
 
 
 class StoreBusy(StoreUnavailable):
-    """Another process is writing. Nothing was stored."""
+    """Another process is writing, or the keys are being moved. The same call can be made again."""
 
 
 class StoreDamaged(StoreUnavailable):
@@ -61,9 +61,20 @@ class Store(Protocol):
     """Every method may be called from any thread, and raises only `StoreUnavailable`."""
 
     name: str
+    is_in_memory: bool  # So that records are worth packing.
+
+    @property
+    def is_cluster(self) -> bool:
+        """If so, a call is atomic only within a hash tag, and a `Write`'s is its partition."""
 
     def read(self, keys: Sequence[str]) -> list[bytes]:
         """The values, as of one moment; empty for a missing key."""
+
+    def read_reachable(self, keys: Sequence[str], use_replicas: bool) -> Sequence[bytes | None]:
+        """As `read`, but None for the keys of a node that is down, while other nodes are up.
+
+        With `use_replicas`, a replica stands in for such a node. It may lack the last writes.
+        """
 
     def put(self, key: str, value: bytes, ttl_seconds: int) -> None: ...
 
@@ -81,8 +92,15 @@ class Store(Protocol):
         A key that is left empty is deleted.
         """
 
-    def write(self, table: str, writes: Sequence[Write]) -> list[int]:
-        """Do all the writes, in one atomic step. Gives each value's new length, or `DUPLICATE`."""
+    def replace_prefixes(self, changes: Mapping[str, tuple[bytes, bytes]]) -> list[bool]:
+        """`replace_prefix` for each key's `old` and `new`."""
+
+    def write(self, table: str, writes: Sequence[Write], batch: str = "") -> list[int]:
+        """Do all the writes, in one atomic step. Gives each value's new length, or `DUPLICATE`.
+
+        A cluster may store some partitions' writes and then raise. If the retry names the same
+        `batch`, those are not done again.
+        """
 
     def entries(self, after: Mapping[str, int], limit: int) -> list[Entry]:
         """Up to `limit` entries of each partition that come after its offset, oldest first."""

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 import orjson
@@ -11,6 +11,7 @@ from xxhash import xxh3_128_hexdigest
 from event_log.erasures import Erasures
 from feature_store import journal, layout, notes, records
 from feature_store.keys import visitor_of
+from feature_store.packing import unpacked
 from feature_store.searches import with_search
 from feature_store.settings import StoreSettings
 from feature_store.store import DUPLICATE, Store, StoreUnavailable, Write
@@ -38,28 +39,39 @@ class Writer:
         """As `events`, but gives those that were no duplicates."""
         events = self._after_erasure(events)
         received = _now()
+        writes = self.event_writes([_event_row(event, received) for event in events], latest)
+        batch = ""
+        if self._store.is_cluster:  # A retry differs only in when it was received.
+            lines = b"".join([write.line for write in writes])
+            batch = xxh3_128_hexdigest(lines.replace(b"%d" % received, b""))
+        lengths = self._write("events", writes, _compact_records, records.COMPACT_ABOVE, batch)
+        return [event for event, length in zip(events, lengths, strict=True) if length != DUPLICATE]
+
+    def event_writes(self, rows: Iterable[dict], latest: float) -> list[Write]:
+        """What stores events, from their rows in the journal."""
         order_lines: Counter[tuple] = Counter()
+        is_cluster = self._store.is_cluster
         writes = []
-        for event in events:
-            visitor = visitor_of(event.user_id, event.anonymous_id)
-            assert visitor is not None
-            partition, row = layout.partition_of(visitor), _event_row(event, received)
+        for row in rows:
+            user_id = row.get("user_id")
+            visitor = "a:" + row["anonymous_id"] if user_id is None else "u:" + user_id
+            partition = layout.partition_of(visitor, is_cluster)
             dedupe_key, dedupe_ttl = "", self._dedupe_seconds
-            if event.event_id is not None:
-                dedupe_key = _dedupe_key(partition, visitor, event.event_id)
-            elif event.order_id is not None:
-                # Two lines of one order may look alike, and both count.
-                order_line = (visitor, event.order_id, event.item_id, row["event"])
-                order_lines[order_line] += 1
-                dedupe_key = _dedupe_key(partition, *order_line, order_lines[order_line])
+            if "event_id" in row:
+                dedupe_key = _dedupe_key(partition, visitor, row["event_id"])
+            elif "order_id" in row:
+                # Two lines of one order in one batch may look alike, and both count.
+                order_line = (visitor, row["order_id"], row["item_id"], row["event"])
+                order_lines[sent := (order_line, row["received"])] += 1
+                dedupe_key = _dedupe_key(partition, *order_line, order_lines[sent])
                 dedupe_ttl = max(dedupe_ttl, ORDER_DEDUPE_SECONDS)
-            key = layout.key(partition, layout.TAIL, visitor)
-            record = with_search(record_of(row, latest), event.query)
-            ttl = self._anonymous_seconds if event.user_id is None else 0
+            key, record = layout.key(partition, layout.TAIL, visitor), record_of(row, latest)
+            if "query" in row:
+                record = with_search(record, row["query"])
+            ttl = self._anonymous_seconds if user_id is None else 0
             line = journal.line(row)
             writes.append(Write(partition, line, key, record, ttl, dedupe_key, dedupe_ttl))
-        lengths = self._write("events", writes, records.compact, records.COMPACT_ABOVE)
-        return [event for event, length in zip(events, lengths, strict=True) if length != DUPLICATE]
+        return writes
 
     def items(self, items: Sequence[Item]) -> int:
         return self._change_items([(item.item_id, _attributes(item, "item_id")) for item in items])
@@ -69,27 +81,34 @@ class Writer:
 
     def users(self, users: Sequence[User]) -> int:
         received = _now()
-        writes = []
-        for user in users:
-            attributes = _attributes(user, "user_id")
-            row = _change_row(user.user_id, attributes, received)
-            writes.append(_note(user.user_id, row, notes.note(received, attributes)))
-        self._write("users", writes, notes.compact, notes.COMPACT_ABOVE)
+        rows = [_change_row(user.user_id, _attributes(user, "user_id"), received) for user in users]
+        self._write("users", self.user_writes(rows), notes.compact, notes.COMPACT_ABOVE)
         return 0
 
+    def user_writes(self, rows: Iterable[dict]) -> list[Write]:
+        return [self._note(row["id"], row, orjson.loads(row["attributes"])) for row in rows]
+
     def merge(self, merge: Merge) -> int:
-        received = _now()
-        other = visitor_of(merge.from_user_id, merge.anonymous_id)
-        assert other is not None
-        row = merge.model_dump() | {"received": received}
-        link = _note(merge.user_id, row, notes.note(received, other))
-        link = link._replace(
-            dedupe_key=merge_dedupe_key(merge.user_id, other), dedupe_ttl=self._dedupe_seconds
-        )
-        partition = layout.partition_of(other)
-        keep_for_good = Write(partition, b"", layout.key(partition, layout.TAIL, other))
-        lengths = self._write("merges", [link, keep_for_good], notes.compact, notes.COMPACT_ABOVE)
-        return lengths.count(DUPLICATE)
+        writes = self.merge_writes([merge.model_dump() | {"received": _now()}])
+        return self._write("merges", writes, notes.compact, notes.COMPACT_ABOVE).count(DUPLICATE)
+
+    def merge_writes(self, rows: Iterable[dict]) -> list[Write]:
+        is_cluster = self._store.is_cluster
+        writes = []
+        for row in rows:
+            user_id, other = (
+                row["user_id"],
+                visitor_of(row.get("from_user_id"), row.get("anonymous_id")),
+            )
+            assert other is not None
+            link = self._note(user_id, row, other)._replace(
+                dedupe_key=merge_dedupe_key(user_id, other, is_cluster),
+                dedupe_ttl=self._dedupe_seconds,
+            )
+            partition = layout.partition_of(other, is_cluster)
+            keep_for_good = Write(partition, b"", layout.key(partition, layout.TAIL, other))
+            writes += link, keep_for_good
+        return writes
 
     def served(self, lines: Sequence[bytes]) -> None:
         """The same lines may be sent again after a failure, and are stored once."""
@@ -116,10 +135,21 @@ class Writer:
         self._store.write("items", [Write(layout.CATALOGUE, lines)])
         return 0
 
+    def _note(self, user_id: str, row: dict, content: dict | str) -> Write:
+        visitor = f"u:{user_id}"
+        partition = layout.partition_of(visitor, self._store.is_cluster)
+        key = layout.key(partition, layout.TAIL_NOTES, visitor)
+        return Write(partition, journal.line(row), key, notes.note(row["received"], content))
+
     def _write(
-        self, table: str, writes: list[Write], compact: Callable[[bytes], bytes], cap: int
+        self,
+        table: str,
+        writes: list[Write],
+        compact: Callable[[bytes], bytes],
+        cap: int,
+        batch: str = "",
     ) -> list[int]:
-        lengths = self._store.write(table, writes)
+        lengths = self._store.write(table, writes, batch)
         # Only on passing a multiple of the cap, so that a value that stays long is not redone.
         overgrown = {
             write.key
@@ -133,8 +163,8 @@ class Writer:
         return lengths
 
 
-def merge_dedupe_key(user_id: str, other: str) -> str:
-    return _dedupe_key(layout.partition_of(f"u:{user_id}"), "merge", user_id, other)
+def merge_dedupe_key(user_id: str, other: str, is_cluster: bool) -> str:
+    return _dedupe_key(layout.partition_of(f"u:{user_id}", is_cluster), "merge", user_id, other)
 
 
 def record_of(row: dict, latest: float) -> bytes:
@@ -169,11 +199,8 @@ def _change_row(changed_id: str, attributes: dict | None, received: int) -> dict
     return {"id": changed_id, "attributes": text, "received": received}
 
 
-def _note(user_id: str, row: dict, note: bytes) -> Write:
-    visitor = f"u:{user_id}"
-    partition = layout.partition_of(visitor)
-    key = layout.key(partition, layout.TAIL_NOTES, visitor)
-    return Write(partition, journal.line(row), key, note)
+def _compact_records(value: bytes) -> bytes:
+    return records.compact(unpacked(value))
 
 
 def _dedupe_key(partition: str, *parts: object) -> str:

@@ -33,18 +33,27 @@ def wait_for(result, seconds=30):
 class RedisServer:
     """A persistent redis-server. Set REDIS_SERVER to test another build, such as Valkey."""
 
-    def __init__(self, folder):
-        self.folder = folder
+    def __init__(self, folder, config=None):
+        self.folder, self._files = folder, []
+        if config:
+            self._files = [folder / "redis.conf"]
+            self._files[0].write_text(config)
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}"
 
     def start(self, *more):
         program = os.environ.get("REDIS_SERVER", "redis-server")
         options = f"--bind 127.0.0.1 --port {self.port} --appendonly yes --dir".split()
-        command = [program, *options, self.folder, *more]
+        command = [program, *self._files, *options, self.folder, *more]
         self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
         wait_for(self._answers)
         return self
+
+    def call(self, *command):
+        """Redis's reply, undecoded."""
+        connection = redis.Connection("127.0.0.1", self.port, protocol=2)
+        connection.send_command(*command)
+        return connection.read_response()
 
     def kill(self):
         self.process.kill()
@@ -53,7 +62,10 @@ class RedisServer:
     def _answers(self):
         with suppress(OSError, redis.RedisError):
             socket.create_connection(("127.0.0.1", self.port)).close()
-            return redis.Redis.from_url(self.url).ping()
+            try:
+                return self.call("PING")
+            except redis.AuthenticationError:
+                return True
 
 
 class Shortlist:

@@ -28,7 +28,7 @@ def load(client, values):
 
 
 @pytest.mark.parametrize("written_since", ["", "c"])
-def test_a_redis_that_loads_an_older_dump_is_rebuilt(own_redis, tmp_path, written_since):
+def test_a_redis_that_loads_an_older_dump_is_mended(own_redis, tmp_path, written_since):
     site, client = Site(Home(tmp_path, own_redis.url)), redis.Redis.from_url(own_redis.url)
     site.view("u:bob", "a", event_id="1")
     older = dump(client)
@@ -38,8 +38,7 @@ def test_a_redis_that_loads_an_older_dump_is_rebuilt(own_redis, tmp_path, writte
     load(client, older)
     for item_id in written_since:
         site.view("u:bob", item_id)
-    assert not site.home.is_synced()
-    site.home.sync()
+    site.home.archive()
     assert site.live("u:bob") == site.logged() == "ab" + written_since
     assert site.view("u:bob", "a", event_id="1") == 1
 
@@ -118,3 +117,27 @@ def test_with_no_store_and_no_snapshot_a_worker_waits_for_items_from_the_log(own
     asyncio.run(Reloader(service).check())
     reply = service.recommender.recommend(RecommendRequest(), None).reply
     assert (reply["tier"], [item["item_id"] for item in reply["items"]]) == ("static", ["a"])
+
+
+def test_every_kind_of_lost_write_is_put_back_once(own_redis, tmp_path):
+    site, client = Site(Home(tmp_path, own_redis.url)), redis.Redis.from_url(own_redis.url)
+    site.view("u:bob", "a", timestamp="2020-01-01")
+    older = dump(client)
+    site.view("u:bob", "a", timestamp="2020-01-01")
+    site.view("u:bob", "b", order_id="1")
+    site.view("a:visit", "c")
+    site.merge("a:visit", "bob")
+    site.describe("bob", plan="gold")
+    site.writer.delete_items(["b"])
+    site.home.archive(trim=False)
+    load(client, older)
+    for _ in range(2):  # As if the first try was cut short.
+        client.delete("none", *client.keys("*mended*"))
+        epochs.sound_epoch(site.home.store, site.home.log, site.home.config.store)
+        assert site.live("u:bob") == "aabc"
+    assert site.state("u:bob").attributes == {"plan": "gold"}
+    assert [client.ttl(key) for key in client.keys("*:t:a:visit")] == [-1]
+    assert site.view("u:bob", "b", order_id="1") == 1
+    catalogue = site.home.open_mirror().catalogue
+    assert not catalogue.on_offer(0)[catalogue.product_rows(["b"])].any()
+    assert site.logged() == "aabc"

@@ -1,4 +1,4 @@
-"""Writes, the archiver and sync together, on both stores."""
+"""Writes, the archiver and sync together, on both stores and on a cluster."""
 
 import time
 
@@ -13,9 +13,15 @@ from feature_store import archiver, layout, notes, records, sync
 from feature_store.keys import key_of
 from feature_store.records import RECORD
 from feature_store.store import StoreUnavailable
+from feature_store.trimming import trim_journal
 from feature_store.users import read_states
 from feature_store.writer import Writer
 from shortlist.writes import Event, Item, Merge, User
+
+
+@pytest.fixture(params=["embedded", "redis", "cluster"])
+def store_url(request):
+    return "" if request.param == "embedded" else request.getfixturevalue(f"{request.param}_url")
 
 
 def writer_of(home):
@@ -111,7 +117,9 @@ def test_a_long_run_of_changes_is_folded_and_keeps_its_nulls(home):
     writer.events([view("a", None, anonymous_id="visit")], 0)
     for count in range(400):
         writer.users([User(user_id="u", visits=count)])
-    (tail,) = home.store.read([layout.key(layout.partition_of("u:u"), layout.TAIL_NOTES, "u:u")])
+    (tail,) = home.store.read(
+        [layout.key_of_visitor("u:u", layout.TAIL_NOTES, home.store.is_cluster)]
+    )
     assert len(tail) < notes.COMPACT_ABOVE
     assert state_of(home).attributes == {"visits": 399}
     assert holds(home, "u:u", "a")
@@ -126,6 +134,18 @@ def test_a_long_tail_is_capped_and_forgets_no_item(home):
     assert len(packed) < records.COMPACT_ABOVE / 4
     items = set(np.frombuffer(packed, RECORD)["item"])
     assert items == {key_of(str(item)) for item in ("first", *range(50))}
+
+
+def test_a_trim_packs_tails_on_redis_and_changes_no_history(home):
+    writer = writer_of(home)
+    items = [str(number) for number in range(20)]
+    writer.events([*map(view, items), *(view(item, None, anonymous_id="v") for item in items)], 0)
+    trim_journal(home.store, dict.fromkeys(layout.PARTITIONS, 1 << 62))
+    writer.events([view("later")], 0)
+    assert holds(home, "u:u", *items, "later")
+    assert holds(home, "a:v", *items)
+    (tail,) = home.store.read([layout.key_of_visitor("a:v", layout.TAIL, home.store.is_cluster)])
+    assert len(tail) < 200 if home.redis_url else len(tail) == 320
 
 
 def test_merges_are_followed_through_chains_and_cycles_but_only_one_way(home):

@@ -4,6 +4,7 @@ import time
 import pytest
 import redis
 
+from feature_store.redis_servers import url
 from feature_store.redis_store import RedisStore
 from feature_store.store import StoreUnavailable, Write
 from shortlist.errors import ShortlistError
@@ -54,7 +55,37 @@ def test_a_closed_idle_connection_is_no_outage(own_redis):
     assert store.read(["k"]) == [b"x"]
 
 
-def test_a_bad_address_is_refused_without_repeating_its_password():
+@pytest.mark.parametrize(
+    "address",
+    ["user:hunter2@127.0.0.1", "redis://:hunter2@127.0.0.1:x", "redis+sentinel://:hunter2@a:1"],
+)
+def test_a_bad_address_is_refused_without_repeating_its_password(address):
     with pytest.raises(ShortlistError, match="redis://HOST") as refusal:
-        RedisStore("user:hunter2@127.0.0.1", "test", 5)
+        RedisStore(address, "test", 5)
     assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("address", "seeds", "options", "name"),
+    [
+        ("redis://a", ["a:6379"], {}, ""),
+        ("redis://:p%2C@a:1,[::1]:2/0", ["a:1", "::1:2"], {"password": "p,", "db": 0}, ""),
+        ("unix://:p@/run/redis.sock?db=2", ["/run/redis.sock"], {"password": "p", "db": 2}, ""),
+        (
+            "rediss+sentinel://u:p@a,b:2/shop/3",
+            ["a:26379", "b:2"],
+            {"username": "u", "db": 3},
+            "shop",
+        ),
+    ],
+)
+def test_each_form_of_address_is_understood(address, seeds, options, name):
+    parsed = url.parse(address, 1)
+    assert (list(map(str, parsed.seeds)), parsed.primary_name) == (seeds, name)
+    assert options.items() <= parsed.options.items()
+
+
+def test_several_hosts_that_are_no_cluster_are_refused(redis_url):
+    store = RedisStore(f"{redis_url},{redis_url.removeprefix('redis://')}", "test", 5)
+    with pytest.raises(StoreUnavailable, match="no cluster node"):
+        store.read(["k"])

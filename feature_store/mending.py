@@ -1,0 +1,110 @@
+"""Puts back the writes that the log has and the store has lost, as after a failover.
+
+It only appends what is missing, so it can be repeated, and reads and writes go on meanwhile.
+"""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+import polars as pl
+
+from event_log.log import EventLog
+from feature_store import layout
+from feature_store.archiver import archived_offsets
+from feature_store.keys import VISITOR
+from feature_store.packing import unpacked
+from feature_store.records import CLOCK_SKEW_SECONDS, RECORD
+from feature_store.settings import StoreSettings
+from feature_store.store import Store, Write, head_key
+from feature_store.writer import Writer
+
+# A row bears its worker's time, and an offset its store's. They may differ by this much.
+MARGIN_SECONDS = 10
+VISITORS_A_STEP = 200
+WRITES_A_STEP = 1000
+
+logger = logging.getLogger("shortlist")
+
+
+def mend(store: Store, log: EventLog, epoch: str, settings: StoreSettings) -> None:
+    """Call it before each archiving, which would hide the loss."""
+    archived = archived_offsets(log, epoch)
+    if not (kept := _losses(store, archived)):
+        return
+    logger.error("The store lost writes that the log has. They are put back from the log.")
+    since = min(kept.values()) - MARGIN_SECONDS * 10**6
+    view, writer = log.view().without_damaged(), Writer(store, settings)
+
+    def recent(table: str) -> pl.LazyFrame:
+        rows = view.stored(table).filter(origin=epoch).drop("origin")
+        rows = rows.with_columns(pl.col(pl.Datetime("us", "UTC")).dt.epoch("us"))
+        return rows.filter(pl.col("received") > since)
+
+    for rows in _by_visitor(recent("events"), kept, store.is_cluster):
+        _write(store, _missing(store, writer, rows))
+    # A note that stands twice says the same as one.
+    changes = recent("users").drop_nulls("attributes").collect().iter_rows(named=True)
+    merges = recent("merges").collect().iter_rows(named=True)
+    notes = writer.user_writes(changes) + writer.merge_writes(merges)
+    _write(store, [write for write in notes if write.partition in kept])
+    if layout.CATALOGUE in kept:
+        with log.revising():  # Only a snapshot that is built from the log is sure to have them.
+            pass
+    store.put_many({_mark(partition): b"%d" % archived[partition] for partition in kept})
+
+
+def _losses(store: Store, archived: Mapping[str, int]) -> dict[str, int]:
+    """For each partition that lacks archived entries, the offset of the last one that it kept."""
+    ends = {partition: offset for partition, offset in archived.items() if offset}
+    values = [int(value or 0) for value in store.read([*map(head_key, ends), *map(_mark, ends)])]
+    kept = dict(zip(ends, values, strict=False))
+    mended = dict(zip(ends, values[len(ends) :], strict=True))
+    # A write since the loss hides it from the head, but links to an entry that is too old.
+    kept |= {entry.partition: entry.previous for entry in store.entries(ends, 1)}
+    return {name: kept[name] for name, end in ends.items() if kept[name] < end != mended[name]}
+
+
+def _mark(partition: str) -> str:
+    """Its value is the archived offset up to which the partition was mended."""
+    return layout.copy_of(layout.MENDED, partition)
+
+
+def _by_visitor(
+    events: pl.LazyFrame, partitions: Mapping[str, int], is_cluster: bool
+) -> Iterator[list[dict]]:
+    """The rows of these partitions, in batches that each have all those of some visitors."""
+    # The time that live state gave an event dated ahead is not logged, so it could not be matched.
+    events = events.filter(pl.col("timestamp") <= pl.col("received") + CLOCK_SKEW_SECONDS * 10**6)
+    visitors = events.select(VISITOR.unique()).collect(engine="streaming").to_series()
+    hit = [each for each in visitors if layout.partition_of(each, is_cluster) in partitions]
+    rows = events.filter(VISITOR.is_in(pl.Series(hit, dtype=pl.String).implode())).collect()
+    for _, step in rows.group_by(VISITOR.rank("dense") // VISITORS_A_STEP):
+        yield [
+            {name: value for name, value in row.items() if value is not None}
+            for row in step.iter_rows(named=True)
+        ]
+
+
+def _missing(store: Store, writer: Writer, rows: list[dict]) -> list[Write]:
+    writes, size = writer.event_writes(rows, latest=0), RECORD.itemsize
+    keys = list({write.key for write in writes})
+    held = Counter(
+        (key, tail[start : start + size])
+        for key, tail in zip(keys, map(unpacked, store.read(keys)), strict=True)
+        for start in range(0, len(tail), size)
+    )
+    missing = []
+    for row, write in zip(rows, writes, strict=True):
+        held[record := (write.key, write.data[:size])] -= 1
+        if held[record] < 0:
+            is_past_retries = row["received"] / 1e6 + write.dedupe_ttl < time.time()
+            missing.append(write._replace(dedupe_key="") if is_past_retries else write)
+    return missing
+
+
+def _write(store: Store, writes: list[Write]) -> None:
+    """With nothing for the journal, since the log has them."""
+    for start in range(0, len(writes), WRITES_A_STEP):
+        store.write("", [each._replace(line=b"") for each in writes[start : start + WRITES_A_STEP]])

@@ -1,0 +1,1 @@
+"""Finding the Redis servers behind one URL, and talking to them."""

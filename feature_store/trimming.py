@@ -1,0 +1,39 @@
+"""Gives back the memory that live writes took: the journal's entries, and their tails' slack."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+import polars as pl
+
+from feature_store import journal, layout
+from feature_store.keys import VISITOR
+from feature_store.packing import packed
+from feature_store.store import Store, StoreUnavailable
+
+# One step holds up live requests, so each is small.
+TAILS_A_STEP = 200
+_IDS = dict.fromkeys(("user_id", "anonymous_id"), pl.String())
+
+
+def trim_journal(store: Store, through: Mapping[str, int]) -> None:
+    """Drop each partition's entries up to its offset, and pack the tails that they added to."""
+    visitors = _visitors(store, through) if store.is_in_memory else []
+    store.trim(through)
+    is_cluster = store.is_cluster
+    # By partition, so that on a cluster a step is one command.
+    keys = sorted(layout.key_of_visitor(each, layout.TAIL, is_cluster) for each in visitors)
+    with suppress(StoreUnavailable):  # A full Redis refuses, and they are right as they are.
+        for start in range(0, len(keys), TAILS_A_STEP):
+            step = keys[start : start + TAILS_A_STEP]
+            tails = zip(step, store.read(step), strict=True)
+            # Also those that get no shorter: an append leaves as much room again as it used.
+            store.replace_prefixes({key: (tail, packed(tail)) for key, tail in tails if tail})
+
+
+def _visitors(store: Store, through: Mapping[str, int]) -> list[str]:
+    ends = {name: through[name] for name in layout.USER_PARTITIONS if name in through}
+    found: set[str] = set()
+    for entries, _ in journal.read_on(store, dict.fromkeys(ends, 0), ends):
+        if lines := b"".join(entry.lines for entry in entries if entry.table == "events"):
+            found.update(pl.read_ndjson(lines, schema=_IDS).select(VISITOR).to_series().to_list())
+    return list(found)
