@@ -1,24 +1,20 @@
-"""The console at /console. A worker imports it only once someone opens it."""
+"""The console at /console."""
 
-import asyncio
-from importlib import import_module
 from typing import TYPE_CHECKING
 
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp
 
 if TYPE_CHECKING:
     from app.service import Service
 
 
 def console_app(service: "Service") -> ASGIApp:
-    """Answers /console and every path under it. It takes the path whole, prefix included."""
-    site: ASGIApp | None = None
+    """Answers /console and every path under it. It takes the path whole, prefix included.
 
-    async def answer(scope: Scope, receive: Receive, send: Send) -> None:
-        nonlocal site
-        if site is None:
-            module = await asyncio.to_thread(import_module, "app.console.site")
-            site = site or module.Site(service)
-        await site(scope, receive, send)
+    It is loaded whole now, because doing so at the first visit would hold up the worker's lists.
+    """
+    from app.console.rendering import compile_templates  # Here, since the reader needs no site.
+    from app.console.site import Site
 
-    return answer
+    compile_templates()
+    return Site(service)

@@ -17,6 +17,9 @@ from feature_store.catalogue import GROUP
 from feature_store.counters import EVENTS
 from feature_store.mirror import ItemMirror
 
+# As Python strings, a million texts would take several times their final memory.
+_READ_AT_ONCE = 50_000
+
 
 class _Index:
     """Each variant's text. Only what has changed is read again."""
@@ -28,19 +31,25 @@ class _Index:
 
     def matches(self, query: str) -> np.ndarray:
         catalogue = self.mirror.catalogue
-        if self._version != catalogue.version:
-            known = len(self._texts)
-            changed = np.flatnonzero(
-                catalogue.revised[catalogue.product_of[:known]] > self._version
-            )
-            if len(changed):
-                self._texts = self._texts.scatter(changed, self._read(changed.tolist()))
-            self._texts = pl.concat(
-                [self._texts, self._read(range(known, catalogue.variant_count))], rechunk=True
-            )
-            self._version = catalogue.version
-        found = self._texts.to_frame().select(has_words(pl.col("text"), query)).to_series()
-        return np.flatnonzero(found.to_numpy() & (catalogue.status[: len(found)] != GROUP))
+        found = catalogue.status[: catalogue.variant_count] != GROUP
+        if query.strip():
+            self._catch_up()
+            found &= pl.select(has_words(pl.lit(self._texts), query)).to_series().to_numpy()
+        return np.flatnonzero(found)
+
+    def _catch_up(self) -> None:
+        catalogue, known = self.mirror.catalogue, len(self._texts)
+        if self._version == catalogue.version:
+            return
+        changed = np.flatnonzero(catalogue.revised[catalogue.product_of[:known]] > self._version)
+        if len(changed):
+            self._texts = self._texts.scatter(changed, self._read(changed.tolist()))
+        new = range(known, catalogue.variant_count)
+        slices = (
+            self._read(new[at : at + _READ_AT_ONCE]) for at in range(0, len(new), _READ_AT_ONCE)
+        )
+        self._texts = pl.concat([self._texts, *slices], rechunk=True)
+        self._version = catalogue.version
 
     def _read(self, variants: Iterable[int]) -> pl.Series:
         catalogue = self.mirror.catalogue

@@ -64,7 +64,7 @@ class Reader:
 
     def warm_up(self) -> None:
         for name in ("items", "visitors"):
-            self.html(name, {})
+            self.html(name, {"q": "any"})
 
     def follow(self) -> None:
         with suppress(ShortlistError, OSError):  # The workers report it.
@@ -84,7 +84,7 @@ def _serve(reader: Reader, listener: socket.socket, stop: StopRequest) -> None:
     listener.settimeout(TICK_SECONDS)
     following, answering = Chore("Following the journal"), []
     used_at = followed_at = time.monotonic()
-    threading.Thread(target=reader.warm_up, daemon=True).start()
+    warming = threading.Thread(target=reader.warm_up, daemon=True)
     while not stop and time.monotonic() - used_at < IDLE_SECONDS:
         with suppress(TimeoutError):
             connection, _ = listener.accept()
@@ -93,6 +93,8 @@ def _serve(reader: Reader, listener: socket.socket, stop: StopRequest) -> None:
         if answering:
             used_at = time.monotonic()
             answering = [thread for thread in answering if thread.is_alive()]
+        elif not warming.ident:  # Only now, or it would slow the parts that someone waits for.
+            warming.start()
         if time.monotonic() - followed_at > TICK_SECONDS:
             with following.attempt():
                 reader.follow()

@@ -22,6 +22,11 @@ def render(template: str, context: Context) -> str:
     return _TEMPLATES.get_template(template).render(context)
 
 
+def compile_templates() -> None:
+    for name in _TEMPLATES.list_templates():
+        _TEMPLATES.get_template(name)
+
+
 def render_notice(message: str) -> str:
     return render("parts/notice.html", {"message": message})
 

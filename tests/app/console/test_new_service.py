@@ -2,11 +2,11 @@
 
 import asyncio
 import shutil
-import subprocess
-import sys
 
+import jinja2
 import pytest
 
+from app.console import console_app, item_search
 from app.console.reader import Reader
 from app.console.reader_link import PARTS
 from app.console.rendering import FAILED, render
@@ -15,7 +15,7 @@ from app.console.visit import Visit
 from app.home import Home
 from app.reloader import Reloader
 from app.service import Service
-from shortlist.writes import Event
+from shortlist.writes import Event, Item
 from tests.console import add_twin_model
 
 
@@ -80,6 +80,17 @@ def test_an_old_tab_cannot_roll_back_a_second_time(trained_folder, tmp_path):
     assert home.registry.current_version() == middle
 
 
-def test_a_worker_imports_none_of_the_console_until_it_is_opened():
-    code = "import sys, app.console; print([name for name in sys.modules if 'console.' in name])"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+def test_a_worker_has_nothing_left_to_compile_at_the_first_visit(home, monkeypatch):
+    console_app(Service(home))
+    monkeypatch.delattr(jinja2.Environment, "compile")
+    assert "Next step" in made_by_a_worker(home)["overview"]
+
+
+def test_a_search_reaches_items_beyond_the_first_slice_and_follows_changes(home, monkeypatch):
+    monkeypatch.setattr(item_search, "_READ_AT_ONCE", 3)
+    reader, writer = Reader(home), Service(home).writer
+    writer.items([Item(item_id=f"i{number}", colour="red") for number in range(8)])
+    assert "8 in all" in reader.html("items", {})
+    assert "8 found" in reader.html("items", {"q": "red"})
+    writer.items([Item(item_id="i7", colour="blue"), Item(item_id="i8", colour="blue")])
+    assert "2 found" in reader.html("items", {"q": "blue"})
