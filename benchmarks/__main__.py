@@ -21,7 +21,7 @@ from benchmarks.synthetic import write_shop
 
 # Items, users and events.
 SIZES = {
-    "small": (5000, 5000, 100_000),
+    "small": (2000, 2000, 40_000),
     "large": (100_000, 100_000, 2_000_000),
     "million": (1_000_000, 1_000_000, 20_000_000),
 }

@@ -29,7 +29,7 @@ def trained_shop(folder: Path) -> Path:
 
 @contextmanager
 def serving(
-    trained: Path, folder: Path, store: str, workers: int
+    trained: Path, folder: Path, store: str, workers: int, config: str | None = None
 ) -> Iterator[tuple[Shortlist, RedisServer | None]]:
     """A copy of a home folder, served in a process group of its own."""
     with ExitStack() as stack:
@@ -38,6 +38,8 @@ def serving(
         if redis:
             stack.callback(redis.kill)
         service = Shortlist(shutil.copytree(trained, folder / "home"), redis.url if redis else "")
+        if config is not None:
+            (service.folder / "shortlist.yaml").write_text(config)
         service.start(workers, process_group=0)
         stack.callback(service.stop)
         yield service, redis
@@ -89,6 +91,10 @@ def readers(service: Shortlist, per_second: float, connections: int = 4) -> Load
 def cpu_seconds(process_id: int) -> float:
     """From the process's own clock, as Linux numbers it: /proc counts only whole 10 ms."""
     return time.clock_gettime(~process_id << 3 | 2)
+
+
+def bytes_in(folder: Path) -> int:
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
 
 
 def started(work: Callable, *arguments: object) -> threading.Thread:

@@ -9,7 +9,7 @@ PAGES = [
     *ROOT.glob("*.md"),
     *sorted(ROOT.glob("docs/*.md")),
     ROOT / "shortlist-client" / "README.md",
-    *ROOT.glob("benchmarks/*/README.md"),
+    *ROOT.glob("benchmarks/**/README.md"),
 ]
 _FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.DOTALL | re.MULTILINE)
 

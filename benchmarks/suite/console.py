@@ -15,7 +15,9 @@ from tests.console import PAGES, Console, sign_in, visit
 from tests.processes import Shortlist
 
 TABLE = "Console"
-ROUNDS = 3
+ROUNDS = 2
+# Between two parts: still far quicker than a person.
+PAUSE_SECONDS = 0.1
 # They change the served model, as the swap that is timed under load does.
 UNTIMED = ("promote", "rollback", "resume")
 
@@ -45,17 +47,21 @@ def measure(service: Shortlist, sample: Sample, tails: Tails, browser: Browser, 
     forms, times = parts(sample, service.home().registry.versions()), _Times()
 
     def tour(rounds: int) -> None:
+        def fetch(name: str) -> bool:
+            return "notice error" not in console.part(name, scenario, **forms[name])
+
         console = Console(service)
         for name in [*forms] * rounds:
-            times.take(f"Part `{name}`", partial(console.part, name, scenario, **forms[name]))
+            times.take(f"Part `{name}`", partial(fetch, name))
+            time.sleep(PAUSE_SECONDS)
 
     tails.beside("Events, and the console first opened", partial(tour, 1))
     tails.beside("Events, and the console in use", partial(tour, ROUNDS))
     with browser.new_page() as page:
 
-        def show(name: str) -> str:
+        def show(name: str) -> bool:
             visit(page, service, name, **scenario)
-            return page.content()
+            return not page.locator(".notice.error:visible").count()
 
         sign_in(page, service)
         for name in [*PAGES] * 2:
@@ -70,8 +76,8 @@ class _Times:
         self.milliseconds: dict[str, list[float]] = {}
         self.failed: set[str] = set()
 
-    def take(self, name: str, html_of: Callable[[], str]) -> None:
+    def take(self, name: str, succeeds: Callable[[], bool]) -> None:
         began = time.monotonic()
-        if "notice error" in html_of():
+        if not succeeds():
             self.failed.add(name)
         self.milliseconds.setdefault(name, []).append(round(1000 * (time.monotonic() - began), 1))

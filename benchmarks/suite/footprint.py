@@ -1,11 +1,9 @@
 """What a running service holds in memory and on disk."""
 
-from pathlib import Path
-
 import psutil
 from redis import Redis
 
-from benchmarks.harness import children
+from benchmarks.harness import bytes_in, children
 from benchmarks.suite.report import Note
 from tests.console import readers_of
 from tests.processes import Shortlist
@@ -15,10 +13,8 @@ TABLE = "Memory and disk"
 
 def at_start(service: Shortlist, note: Note) -> None:
     _note_process("Worker, at start", service.worker_ids[0], note)
-    sizes = {name: _bytes_in(service.folder / name) for name in ("log", "snapshots")}
-    sizes["model"] = _bytes_in(
-        service.folder / "models" / service.home().registry.current_version()
-    )
+    sizes = {name: bytes_in(service.folder / name) for name in ("log", "snapshots")}
+    sizes["model"] = bytes_in(service.folder / "models" / service.home().registry.current_version())
     for name, size in sizes.items():
         note(TABLE, f"Disk: {name}", {"megabytes": round(size / 2**20, 1)})
     if service.redis_url:
@@ -42,7 +38,3 @@ def _note_process(name: str, process_id: int, note: Note) -> None:
     memory = psutil.Process(process_id).memory_info()
     own = memory.rss - memory.shared
     note(TABLE, name, {"megabytes": memory.rss >> 20, "own_megabytes": own >> 20})
-
-
-def _bytes_in(folder: Path) -> int:
-    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())

@@ -30,7 +30,9 @@ class Sample:
 
 def draw(home: Home, seed: int) -> Sample:
     view = home.log.view()
-    events = view.stored("events").select("user_id", "item_id").drop_nulls().collect()
+    events = view.stored("events").select("user_id", "item_id").drop_nulls()
+    step = 1 + events.select(pl.len()).collect().item() // (10 * DRAWN_EVENTS)
+    events = events.gather_every(step).collect(engine="streaming")
     events = events.sample(DRAWN_EVENTS, with_replacement=True, seed=seed)
     documents = current_attributes(view.changes("items").head(DRAWN_ITEMS)).values()
     rows = [orjson.loads(document) for document in documents if document]
