@@ -4,13 +4,16 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
+from numba import njit, uint64
 
 from feature_store.event_types import IMPRESSION
 from feature_store.keys import KeyTable, slot_of
+from feature_store.prefetch import prefetch
 
 # numba has no 16-bit floats, so it looks their bits up.
 _HALF_FLOATS = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
+# Keys are asked of memory this many records before they are looked up.
+_AHEAD = 32
 
 
 @dataclass(slots=True)
@@ -25,7 +28,11 @@ class History:
     @classmethod
     def decode(cls, records: bytes, product_rows: KeyTable) -> "History":
         words = np.frombuffer(records, np.int64)
-        return cls(*_decode(words, time_order(words), product_rows.slots, _HALF_FLOATS))
+        is_sorted, columns = _decode(words, product_rows.slots, _HALF_FLOATS)
+        if not is_sorted:
+            ordered = words.reshape(-1, 2)[time_order(words)].tobytes()
+            return cls.decode(ordered, product_rows)
+        return cls(*columns)
 
     def rows_taken(
         self, kinds: Collection[int] | None = None, since: float | None = None
@@ -52,20 +59,20 @@ def _sort_by_insertion(words: np.ndarray) -> tuple[np.ndarray, bool, np.ndarray]
     count = len(words) // 2
     order, keys = np.empty(count, np.int64), np.empty((2, count), np.int64)
     for index in range(count):
-        rest = words[2 * index + 1]
-        shuffled_item = (words[2 * index] ^ rest * 0x9E3779B1) & 0x3FFFFFFF
+        rest = words[uint64(2 * index + 1)]
+        shuffled_item = (words[uint64(2 * index)] ^ rest * 0x9E3779B1) & 0x3FFFFFFF
         keys[0, index] = (rest & 0xFFFFFFFF) << 30 | shuffled_item
         keys[1, index] = (rest >> 16 & 0xFFFF0000) | (rest >> 48 & 0xFFFF)
     moves_left = 24 * count
     for index in range(count):
         at, place, tie = index, keys[0, index], keys[1, index]
         while at > 0:
-            other = order[at - 1]
+            other = uint64(order[uint64(at - 1)])
             if keys[0, other] < place or (keys[0, other] == place and keys[1, other] <= tie):
                 break
-            order[at] = other
+            order[uint64(at)] = other
             at -= 1
-        order[at] = index
+        order[uint64(at)] = index
         moves_left -= index - at
         if moves_left < 0:
             break
@@ -74,15 +81,24 @@ def _sort_by_insertion(words: np.ndarray) -> tuple[np.ndarray, bool, np.ndarray]
 
 @njit(cache=True)
 def _decode(
-    words: np.ndarray, order: np.ndarray, slots: np.ndarray, half_floats: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    count, known = len(order), 0
+    words: np.ndarray, slots: np.ndarray, half_floats: np.ndarray
+) -> tuple[bool, tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
+    """Whether the records were nearly sorted, and if so a History's columns."""
+    order, is_sorted, _ = _sort_by_insertion(words)
+    count, known = len(order) * is_sorted, 0
+    found = np.empty(count, np.int32)
+    for index in range(count + _AHEAD):
+        if index < count:
+            prefetch(slots, 2 * (words[uint64(2 * index)] & (len(slots) - 1)))
+        if index >= _AHEAD:
+            key = words[uint64(2 * (index - _AHEAD))]
+            found[uint64(index - _AHEAD)] = slots[uint64(slot_of(slots, key)), 1]
     rows, times = np.empty(count, np.int32), np.empty(count, np.int64)
     kinds, values = np.empty(count, np.uint16), np.empty(count, np.float32)
-    for index in order:
-        row, rest = slots[slot_of(slots, words[2 * index]), 1], words[2 * index + 1]
-        if row >= 0:
-            rows[known], times[known] = row, rest & 0xFFFFFFFF
-            kinds[known], values[known] = rest >> 32 & 0xFFFF, half_floats[rest >> 48 & 0xFFFF]
-            known += 1
-    return rows[:known], times[:known], kinds[:known], values[:known]
+    for place in range(count):
+        at, row = uint64(known), found[uint64(order[place])]
+        rest = words[uint64(2 * order[place] + 1)]
+        rows[at], times[at] = row, rest & 0xFFFFFFFF
+        kinds[at], values[at] = rest >> 32 & 0xFFFF, half_floats[rest >> 48 & 0xFFFF]
+        known += row >= 0
+    return is_sorted, (rows[:known], times[:known], kinds[:known], values[:known])

@@ -9,7 +9,8 @@ CAPACITY = 1 << 18
 VISITOR_SLOTS = 1 << 18
 
 # Columns of `ring`. A link is a distance in events, and 0 where there is none.
-ROW, TIME, ITEM_BEFORE, VISITOR_BEFORE, VISITOR_AFTER = range(5)
+COLUMNS = 5
+ROW, TIME, ITEM_BEFORE, VISITOR_BEFORE, VISITOR_AFTER = range(COLUMNS)
 
 
 class RecentEvents:
@@ -17,7 +18,7 @@ class RecentEvents:
 
     def __init__(self, arrays: Arrays | None = None) -> None:
         arrays = arrays or {}
-        self.ring = arrays.get("ring", np.zeros((CAPACITY, 5), np.uint32))
+        self.ring = arrays.get("ring", np.zeros((CAPACITY, COLUMNS), np.uint32))
         self.newest = arrays.get("newest", np.zeros(1, np.int64))
         self.newest_of_item = arrays.get("newest_of_item", np.zeros(0, np.int64))
         # A visitor's key and newest event. Two visitors may share a slot: the later one wins.

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,17 +30,22 @@ class Dimension:
 
     def __post_init__(self) -> None:
         self._places = {key: place for place, key in enumerate(self.value_keys)}
+        self._places_of_texts: dict[str, int] = {}  # Those met so far, which spares hashing them.
 
     @property
     def size(self) -> int:
         return len(self.value_keys) or len(self.edges) + 1
 
     def place_of(self, value: Any) -> int:
-        value = _single(value)
-        if value is None:
+        if type(value) is str and value in self._places_of_texts:
+            return self._places_of_texts[value]
+        if value is None or (value := _single(value)) is None:
             return -1
         if self.value_keys:
-            return self._places.get(value_key(value), -1)
+            place = self._places.get(value_key(value), -1)
+            if place >= 0 and type(value) is str:
+                self._places_of_texts[value] = place
+            return place
         return sum(value > edge for edge in self.edges) if _is_number(value) else -1
 
 
@@ -63,6 +69,10 @@ class Audience:
         dimensions = (_dimension(*named, counts[named]) for named in by_use)
         return cls([dimension for dimension in dimensions if dimension.size > 1][:DIMENSIONS])
 
+    @cached_property
+    def _sized(self) -> list[tuple[Dimension, int]]:
+        return [(dimension, dimension.size) for dimension in self.dimensions]
+
     @property
     def segment_count(self) -> int:
         return sum(dimension.size for dimension in self.dimensions)
@@ -71,11 +81,11 @@ class Audience:
         if not self.dimensions:
             return _NONE
         segments, first = [], 0
-        for dimension in self.dimensions:
+        for dimension, size in self._sized:
             document = attributes if dimension.scope == "user" else context
             place = dimension.place_of(document.get(dimension.name))
             segments.append(first + place if place >= 0 else -1)
-            first += dimension.size
+            first += size
         return np.array(segments, np.int32)
 
 

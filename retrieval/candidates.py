@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
+from numba import njit, uint64
 
 from feature_store.arrays import grown
 from retrieval.allowed import count_of, rows_in
@@ -34,10 +34,6 @@ class Candidates:
     """A line for each view of each source, a column for each row."""
     failed: list[str]
     features: np.ndarray | None = None
-
-    @property
-    def all_failed(self) -> bool:
-        return len(self.failed) == len(self.names) - 1 > 0
 
     def source_names(self, indexes: np.ndarray) -> list[str]:
         return [self.names[origin] for origin in self.origins[indexes].tolist()]
@@ -133,21 +129,22 @@ def _interleave(
 
     The last list belongs to no source, and comes after all of theirs.
     """
-    rows, origins = np.empty(len(proposed), np.int32), np.empty(len(proposed), np.int32)
+    rows, origins = np.empty(len(proposed) + 1, np.int32), np.empty(len(proposed) + 1, np.int32)
     size = longest = 0
     for length in sizes[:-1]:
         longest = max(longest, length)
     for depth in range(longest + sizes[-1]):
         start = 0
-        for origin, length in enumerate(sizes):
+        for origin in range(len(sizes)):
             place = depth - longest if origin == len(sizes) - 1 else depth
-            if 0 <= place < length and slot_of[proposed[start + place]] < 0:
-                rows[size], origins[size] = proposed[start + place], origin
-                slot_of[rows[size]] = size
-                size += 1
-            start += length
+            if 0 <= place < sizes[origin]:
+                row = proposed[uint64(start + place)]
+                rows[uint64(size)], origins[uint64(size)] = row, origin
+                size += slot_of[uint64(row)] < 0
+                slot_of[uint64(row)] = 0
+            start += sizes[origin]
     for place in range(size):
-        slot_of[rows[place]] = -1
+        slot_of[uint64(rows[place])] = -1
     return rows[:size], origins[:size]
 
 
@@ -158,12 +155,13 @@ def standings(scores: np.ndarray, ranks: np.ndarray, relative: np.ndarray) -> No
     Never the raw score, because a refit changes its scale. Ranks come from a histogram of the
     floats' bits, so scores within about 4% share one. A score of 0 or less is UNRANKED.
     """
-    better, buckets = np.empty(257, np.float32), np.empty(scores.shape[1], np.uint32)
-    bits = relative.view(np.int32)
+    better, buckets = np.empty(257, np.int32), np.empty(scores.shape[1], np.uint32)
+    score_bits, bits = scores.view(np.int32), relative.view(np.int32)
     for line in range(len(scores)):
-        highest = np.float32(1e-30)
+        highest_bits = np.float32(1e-30).view(np.int32)
         for place in range(scores.shape[1]):
-            highest = max(highest, scores[line, place])
+            highest_bits = max(highest_bits, score_bits[line, place])
+        highest = np.int32(highest_bits).view(np.float32)
         for place in range(scores.shape[1]):
             relative[line, place] = max(scores[line, place] / highest, np.float32(-1))
         for place in range(scores.shape[1]):
@@ -173,7 +171,7 @@ def standings(scores: np.ndarray, ranks: np.ndarray, relative: np.ndarray) -> No
             better[bucket] = 0
         for place in range(scores.shape[1]):
             better[buckets[place]] += 1
-        passed = np.float32(0)
+        passed = 0
         for bucket in range(256):
             better[bucket], passed = passed, passed + better[bucket]
         better[256] = UNRANKED

@@ -6,6 +6,7 @@ import numpy as np
 from numba import njit
 
 from feature_store.arrays import Arrays, grown
+from feature_store.prefetch import prefetch_row
 from retrieval.allowed import count_of, rows_in
 from retrieval.index import RECALL_AT, VectorIndex, build_index
 from retrieval.items import NO_ROWS, Items
@@ -143,6 +144,7 @@ def _nearest(
     for row in found:
         rows[size] = row
         size += row >= 0 and allowed[row]
+        prefetch_row(vectors, row)
     for row in range(first_scanned, stop):
         rows[size] = row
         size += allowed[row]
@@ -157,4 +159,6 @@ def _products(vectors: np.ndarray, users: np.ndarray, rows: np.ndarray, out: np.
     for view in range(len(users)):
         user = users[view]
         for place, row in enumerate(rows):
+            if view == 0:
+                prefetch_row(vectors, rows[min(place + 8, len(rows) - 1)])
             out[view, place] = dot(vectors, row, user) if row < len(vectors) else 0

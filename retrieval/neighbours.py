@@ -7,11 +7,14 @@ import numpy as np
 from numba import njit
 
 from feature_store.arrays import Arrays
-from retrieval.prefetch import prefetch
+from feature_store.prefetch import prefetch
 from retrieval.query import LONG, SHORT, Query
 from retrieval.tally import TallySource, vote
 from retrieval.threads import in_chunks
 from retrieval.top import best
+
+# Neighbours are asked of memory this many anchors before they are needed.
+_AHEAD = 6
 
 
 class NeighbourSource(TallySource):
@@ -52,16 +55,18 @@ def add_neighbours(
     votes: np.ndarray,
     voted: np.ndarray,
 ) -> int:
-    size = 0
+    spans, size = np.zeros((len(anchors) + _AHEAD, 2), np.uint64), 0
     for place, anchor in enumerate(anchors):
-        ahead = anchors[min(place + 2, len(anchors) - 1)]
-        if ahead + 1 < len(starts):
-            for cell in range(starts[ahead], starts[ahead + 1], 16):
-                prefetch(neighbours, cell)
-                prefetch(strengths, cell)
         if anchor + 1 < len(starts):
+            spans[place, 0], spans[place, 1] = starts[anchor], starts[anchor + 1]
+    for ahead in range(len(spans)):
+        for cell in range(np.int64(spans[ahead, 0]), np.int64(spans[ahead, 1]), 16):
+            prefetch(neighbours, cell)
+            prefetch(strengths, cell)
+        place = ahead - _AHEAD
+        if place >= 0:
             short, long = weights[place, SHORT], max(weights[place, LONG], np.float32(1e-6))
-            for cell in range(np.uint64(starts[anchor]), np.uint64(starts[anchor + 1])):
+            for cell in range(spans[place, 0], spans[place, 1]):
                 strength = strengths[cell]
                 size = vote(votes, voted, size, neighbours[cell], short * strength, long * strength)
     return size

@@ -3,6 +3,7 @@
 import numpy as np
 from numba import njit
 
+from feature_store.prefetch import prefetch_row
 from retrieval.interactions import ITEMS_PER_USER, Interactions
 
 FACTORS = 32
@@ -94,6 +95,8 @@ def tastes_of(
 @njit(cache=True, fastmath=True)
 def pool(vectors: np.ndarray, anchors: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """For each view, the weighted mean of the known anchors' vectors; zeros if there are none."""
+    for anchor in anchors:
+        prefetch_row(vectors, anchor)
     means = np.zeros((2, vectors.shape[1]), np.float32)
     for view in range(2):
         total = np.float32(1e-12)
@@ -101,7 +104,7 @@ def pool(vectors: np.ndarray, anchors: np.ndarray, weights: np.ndarray) -> np.nd
             if anchor < len(vectors):
                 total += weights[place, view]
                 for factor in range(vectors.shape[1]):
-                    means[view, factor] += weights[place, view] * vectors[anchor, factor]
+                    means[view, factor] += weights[place, view] * vectors[np.uint32(anchor), factor]
         for factor in range(vectors.shape[1]):
             means[view, factor] /= total
     return means

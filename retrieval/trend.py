@@ -1,7 +1,7 @@
 """How much each half-life says about the next event: minutes for news, weeks for a shop."""
 
 import numpy as np
-from numba import njit
+from numba import njit, uint64
 
 from feature_store.counters import HALF_LIVES
 from retrieval.interactions import Interactions
@@ -71,7 +71,7 @@ def multipliers(
 def trend_of(heat: np.ndarray, row: int, trend: np.ndarray) -> float:
     chance = 0.0
     for h in range(len(HALF_LIVES)):
-        chance += heat[row, h] * trend[h]
+        chance += heat[uint64(row), h] * trend[h]
     return chance
 
 
@@ -80,16 +80,18 @@ def hottest(
     leaders: np.ndarray, mix: np.ndarray, allowed: np.ndarray, count: int, slot_of: np.ndarray
 ) -> np.ndarray:
     """Distinct allowed rows from the head of each half-life's list, deeper where it matters."""
-    rows, size = np.empty(count * len(mix), np.int32), 0
+    rows, size = np.empty(count * len(mix) + 1, np.int32), 0
     for h in range(len(mix)):
-        wanted = count * min(1.0, 0.05 + 3 * mix[h])
-        for row in leaders[h]:
-            if row < 0 or wanted < 1:
+        wanted = int(count * min(1.0, 0.05 + 3 * mix[h]))
+        for place in range(leaders.shape[1]):
+            row = leaders[h, place]
+            if row < 0 or wanted == 0:
                 break
-            wanted -= allowed[row]
-            if allowed[row] and slot_of[row] < 0:
-                slot_of[row], rows[size] = size, row
-                size += 1
+            is_allowed = allowed[uint64(row)]
+            rows[uint64(size)] = row
+            size += is_allowed & (slot_of[uint64(row)] < 0)
+            slot_of[uint64(row)] = is_allowed - 1
+            wanted -= is_allowed
     for place in range(size):
-        slot_of[rows[place]] = -1
+        slot_of[uint64(rows[place])] = -1
     return rows[:size]

@@ -1,19 +1,21 @@
 """What this user has done in the product's category, brand or other facet."""
 
 import numpy as np
-from numba import njit
+from numba import njit, uint64
 
 from feature_store.arrays import Arrays
+from feature_store.prefetch import prefetch_row
 from ranking.feature_group import EITHER, FeatureGroup
 from retrieval.interactions import Interactions
 from retrieval.items import Items
 from retrieval.query import INTEREST, MISSING, MOMENTS, SHORT, SINCE_LAST, SLOW_FREQUENCY, Query
+from retrieval.sources.trending import trends
 from retrieval.traits import CODES, VALUES_PER_FACET
-from retrieval.trend import trend_of
 
 _MEASURES = ("lately", "frequency", "items", "variety", "since_last", "lift", "expected")
 _MEASURE_COUNT = len(_MEASURES)
-_LATELY, _FREQUENCY, _ITEMS, _MOMENTS, _SINCE_LAST = range(5)
+_SUMS = 5
+_LATELY, _FREQUENCY, _ITEMS, _MOMENTS, _SINCE_LAST = range(_SUMS)
 
 
 class Affinity(FeatureGroup):
@@ -41,6 +43,60 @@ class Affinity(FeatureGroup):
         _fill(self.items.traits.facets, self._slot_of_code, *taste, *everyone, rows, out)
 
 
+@njit(cache=True, fastmath=True, error_model="numpy", inline="always")
+def _sum_by_value(
+    facets: np.ndarray,
+    slot_of_code: np.ndarray,
+    taken: np.ndarray,
+    habits: np.ndarray,
+    anchors: np.ndarray,
+    weights: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """Gives each value that the user took a slot. Returns the slots' sums and codes, and the
+    number of items liked. Slot 0 is for values that they never took.
+    """
+    room = min(len(taken) * facets.shape[1] * VALUES_PER_FACET + 2, 1 << 16)
+    sums, codes = np.empty((room, _SUMS), np.float32), np.empty(room, np.int32)
+    size, liked, zero, total = uint64(1), 0, np.float32(0), np.float32(1e-9)
+    for place in range(len(taken)):
+        prefetch_row(facets, taken[min(place + 8, len(taken) - 1)])
+        if habits[place, INTEREST] < 0:
+            continue
+        liked += 1
+        frequency, moments = habits[place, SLOW_FREQUENCY], habits[place, MOMENTS]
+        for facet in range(facets.shape[1]):
+            for value in range(VALUES_PER_FACET):
+                code = uint64(facets[uint64(taken[place]), facet, value])
+                if code == 0 or size == room - 1:
+                    break
+                # The next slot is made ready in any case, which is quicker than a branch.
+                sums[size, _LATELY] = sums[size, _FREQUENCY] = zero
+                sums[size, _ITEMS] = sums[size, _MOMENTS] = zero
+                # Newest first, so this is the latest time.
+                sums[size, _SINCE_LAST], codes[size] = habits[place, SINCE_LAST], code
+                is_new = uint64(slot_of_code[code] == 0)
+                slot = slot_of_code[code] + size * is_new
+                slot_of_code[code] = slot
+                size += is_new
+                sums[slot, _FREQUENCY] += frequency
+                sums[slot, _ITEMS] += np.float32(1)
+                sums[slot, _MOMENTS] += moments
+    for place in range(len(anchors)):
+        total += weights[place, SHORT]
+    sums[0, _LATELY] = zero
+    for place in range(len(anchors)):
+        share = weights[place, SHORT] / total
+        for facet in range(facets.shape[1]):
+            for value in range(VALUES_PER_FACET):
+                code = uint64(facets[uint64(anchors[place]), facet, value])
+                if code == 0:
+                    break
+                sums[slot_of_code[code], _LATELY] += share
+    sums[0, _LATELY] = sums[0, _FREQUENCY] = sums[0, _ITEMS] = sums[0, _MOMENTS] = zero
+    sums[0, _SINCE_LAST] = -MISSING
+    return sums, codes[1:size], liked
+
+
 @njit(cache=True, fastmath=True, error_model="numpy")
 def _fill(
     facets: np.ndarray,
@@ -55,47 +111,16 @@ def _fill(
     rows: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Slot 0 of `sums` stays zero, for values that the user never took."""
-    facet_count, width = facets.shape[1], VALUES_PER_FACET
-    room = min(len(taken) * facet_count * width + 1, 1 << 16)
-    sums, codes, size = np.empty((room, 5), np.float32), np.empty(room, np.int32), 1
-    for measure in range(5):
-        sums[0, measure] = 0
-    liked = 0
-    for place, row in enumerate(taken):
-        if habits[place, INTEREST] < 0:
-            continue
-        liked += 1
-        for facet in range(facet_count):
-            for value in range(width):
-                code = facets[row, facet, value]
-                if code == 0 or size == room:
-                    break
-                if slot_of_code[code] == 0:  # Newest first, so this is the latest time.
-                    slot_of_code[code], codes[size] = size, code
-                    for measure in range(4):
-                        sums[size, measure] = 0
-                    sums[size, _SINCE_LAST] = habits[place, SINCE_LAST]
-                    size += 1
-                slot = slot_of_code[code]
-                sums[slot, _FREQUENCY] += habits[place, SLOW_FREQUENCY]
-                sums[slot, _ITEMS] += 1
-                sums[slot, _MOMENTS] += habits[place, MOMENTS]
-    total = np.float32(1e-9)
-    for place, row in enumerate(anchors):
-        total += weights[place, SHORT]
-        for facet in range(facet_count):
-            for value in range(width):
-                slot = slot_of_code[facets[row, facet, value]]
-                sums[slot, _LATELY] += weights[place, SHORT] if slot else 0
-
-    for facet in range(facet_count):
-        line = facet * _MEASURE_COUNT
-        for place, row in enumerate(rows):
-            lately = frequency = items = moments = lift = np.float32(0)
-            since, values = np.float32(-MISSING), 0
-            for value in range(width):
-                code = facets[row, facet, value]
+    sums, codes, liked = _sum_by_value(facets, slot_of_code, taken, habits, anchors, weights)
+    half, missing = np.float32(0.5), np.float32(MISSING)
+    counts, chances = np.empty(len(rows), np.float32), trends(heat, trend, rows)
+    for facet in range(facets.shape[1]):
+        own = out[facet * _MEASURE_COUNT :]
+        for place in range(len(rows)):
+            lately = frequency = items = moments = lift = values = np.float32(0)
+            since = -missing
+            for value in range(VALUES_PER_FACET):
+                code = uint64(facets[uint64(rows[place]), facet, value])
                 if code == 0:
                     break
                 slot = slot_of_code[code]
@@ -103,15 +128,20 @@ def _fill(
                 frequency += sums[slot, _FREQUENCY]
                 items += sums[slot, _ITEMS]
                 moments += sums[slot, _MOMENTS]
-                lift += (sums[slot, _ITEMS] + 0.5) / (shares[code] * liked + 0.5)
-                since = min(since, sums[slot, _SINCE_LAST]) if slot else since
-                values += 1
-            out[line, place] = lately / (values * total) if values else MISSING
-            out[line + 1, place] = frequency / values if values else MISSING
-            out[line + 2, place] = items / (values * max(liked, 1)) if values else MISSING
-            out[line + 3, place] = (items + 0.5) / (moments + 1) if items else MISSING
-            out[line + 4, place] = since
-            out[line + 5, place] = lift = lift / values if values else np.float32(1)
-            out[line + 6, place] = lift * trend_of(heat, row, trend)
-    for slot in range(1, size):
-        slot_of_code[codes[slot]] = 0
+                lift += (sums[slot, _ITEMS] + half) / (shares[code] * np.float32(liked) + half)
+                since, values = min(since, sums[slot, _SINCE_LAST]), values + np.float32(1)
+            own[0, place], own[1, place], own[2, place] = lately, frequency, items
+            own[3, place], own[4, place], own[5, place] = moments, since, lift
+            counts[place] = values
+        # Apart from the gathering above, so that this is done many candidates at a time.
+        for place in range(len(rows)):
+            values, items = counts[place], own[2, place]
+            variety = (items + half) / (own[3, place] + np.float32(1))
+            own[0, place] = own[0, place] / values if values else missing
+            own[1, place] = own[1, place] / values if values else missing
+            own[2, place] = items / (values * np.float32(max(liked, 1))) if values else missing
+            own[3, place] = variety if items else missing
+            own[5, place] = own[5, place] / values if values else np.float32(1)
+            own[6, place] = own[5, place] * chances[place]
+    for code in codes:
+        slot_of_code[uint64(code)] = 0

@@ -1,12 +1,12 @@
 """What is trending in the user's, or the seed's, categories and brands."""
 
 import numpy as np
-from numba import njit
+from numba import njit, uint64
 
 from feature_store.arrays import Arrays
+from feature_store.prefetch import prefetch_row
 from retrieval.interactions import Interactions
-from retrieval.items import Items
-from retrieval.prefetch import prefetch
+from retrieval.items import NO_ROWS, Items
 from retrieval.query import LONG, SHORT, Query
 from retrieval.tilted import TiltedTrending
 from retrieval.traits import CODES, VALUES_PER_FACET
@@ -34,48 +34,70 @@ class CategoryTrending(TiltedTrending):
         # With no model, every value counts as equally common.
         self._shares = arrays.get("shares", np.full(CODES, 0.02, np.float32))
         self._liking = np.zeros(CODES, np.float32)
+        self._query: Query | None = None
+        self._liked, self._total = NO_ROWS, PRIOR_ITEMS
 
     def lifts(self, query: Query, rows: np.ndarray) -> np.ndarray:
-        facets = self.items.traits.facets
-        return _lifts(facets, self._shares, self._liking, query.anchors, query.weights, rows)
+        facets, liking = self.items.traits.facets, self._liking
+        if query is not self._query:
+            taste = query.anchors, query.weights
+            self._liked, self._total = _like(liking, self._liked, facets, self._shares, *taste)
+            self._query = query
+        return _lifts(facets, liking, self._total, rows)
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")
-def _lifts(
+def _like(
+    liking: np.ndarray,
+    former_codes: np.ndarray,
     facets: np.ndarray,
     shares: np.ndarray,
-    liking: np.ndarray,
     anchors: np.ndarray,
     weights: np.ndarray,
-    rows: np.ndarray,
-) -> np.ndarray:
-    total = np.float32(PRIOR_ITEMS)
-    for place, anchor in enumerate(anchors):
-        weight = np.float32((weights[place, SHORT] + 3 * weights[place, LONG]) / 4)
+) -> tuple[np.ndarray, float]:
+    """Sets each code's liking to its anchors' weight over its share. Gives those codes, and the
+    weight of all anchors and the prior.
+    """
+    for code in former_codes:
+        liking[uint64(code)] = 0
+    for anchor in anchors:
+        prefetch_row(facets, anchor)
+    codes = np.empty(len(anchors) * facets.shape[1] * VALUES_PER_FACET, np.int32)
+    size, total = 0, PRIOR_ITEMS
+    for place in range(len(anchors)):
+        weight = (weights[place, SHORT] + np.float32(3) * weights[place, LONG]) / np.float32(4)
         total += weight
         for facet in range(facets.shape[1]):
             for value in range(VALUES_PER_FACET):
-                code = np.uint32(facets[anchor, facet, value])
+                code = uint64(facets[uint64(anchors[place]), facet, value])
                 if code == 0:
                     break
-                liking[code] += weight
-    lifts = np.empty(len(rows), np.float32)
-    for place, row in enumerate(rows):
-        prefetch(facets, rows[min(place + 8, len(rows) - 1)] * facets.shape[1] * VALUES_PER_FACET)
-        lift = np.float32(1)
+                liking[code] += weight / shares[code]
+                codes[uint64(size)] = code
+                size += 1
+    return codes[:size], total
+
+
+@njit(cache=True, fastmath=True, error_model="numpy")
+def _lifts(facets: np.ndarray, liking: np.ndarray, total: float, rows: np.ndarray) -> np.ndarray:
+    """Code 0, which pads a facet's values, is liked by nobody."""
+    lifts, prior, scale = (
+        np.empty(len(rows), np.float32),
+        np.float32(PRIOR_ITEMS),
+        np.float32(1 / total),
+    )
+    for place in range(len(rows)):
+        prefetch_row(facets, rows[min(place + 8, len(rows) - 1)])
+        row, lift = uint64(rows[place]), np.float32(1)
         for facet in range(facets.shape[1]):
-            summed, values = np.float32(0), 0
-            for value in range(VALUES_PER_FACET):
-                code = np.uint32(facets[np.uint32(row), facet, value])
-                if code == 0:
-                    break
-                summed += liking[code] / shares[code]
-                values += 1
-            lift *= (summed / np.float32(max(values, 1)) + np.float32(PRIOR_ITEMS)) / total
+            mean = liking[uint64(facets[row, facet, 0])]
+            if facets[row, facet, 1]:
+                values = 1
+                for value in range(1, VALUES_PER_FACET):
+                    mean += liking[uint64(facets[row, facet, value])]
+                    values += facets[row, facet, value] != 0
+                mean /= np.float32(values)
+            lift *= (mean + prior) * scale
         # Facets overlap, so more than one or two in full would count the same evidence again.
         lifts[place] = lift if facets.shape[1] < 2 else np.sqrt(lift)
-    for anchor in anchors:
-        for facet in range(facets.shape[1]):
-            for value in range(VALUES_PER_FACET):
-                liking[facets[anchor, facet, value]] = 0
     return lifts

@@ -1,17 +1,18 @@
 """What others took just before and after the same items, from the very latest events."""
 
 import numpy as np
-from numba import njit
+from numba import njit, uint64
 
+from feature_store.prefetch import prefetch
 from feature_store.recent_events import (
     CAPACITY,
+    COLUMNS,
     ITEM_BEFORE,
     ROW,
     TIME,
     VISITOR_AFTER,
     VISITOR_BEFORE,
 )
-from retrieval.prefetch import prefetch
 from retrieval.query import LONG, SHORT, Query
 from retrieval.tally import TallySource, vote
 
@@ -24,6 +25,10 @@ BACKWARD_WEIGHT = 0.8
 HALF_AGE = 16
 
 _MASK = CAPACITY - 1
+# For an event in the visit's own second, in its hour, and beyond: what is left of the walk's
+# weight after it, and its vote.
+_FADES = np.array([1, 0.85, 0.85], np.float32)
+_SHARES = np.array([1, 0.85, 0.85 * 0.4], np.float32)
 
 
 class Covisitation(TallySource):
@@ -34,14 +39,12 @@ class Covisitation(TallySource):
     usually_helps = True
 
     def add_votes(self, query: Query) -> int:
-        recent = self.items.mirror.activity.recent
+        recent, taste = self.items.mirror.activity.recent, (query.anchors, query.weights)
         oldest = max(1, recent.newest.item() - CAPACITY + 1)
-        anchors, weights = query.anchors[:ANCHORS], query.weights
-        visits = _visits(recent.ring, oldest, recent.newest_of_item, anchors, weights)
-        return _walk(recent.ring, oldest, visits, weights, self.votes, self.voted)
+        return _walk(recent.ring, oldest, recent.newest_of_item, *taste, self.votes, self.voted)
 
 
-@njit(cache=True)
+@njit(cache=True, inline="always")
 def _visits(
     ring: np.ndarray,
     oldest: int,
@@ -56,51 +59,86 @@ def _visits(
     total = 1e-9
     for place in range(len(anchors)):
         total += weights[place, SHORT] + 0.2 * weights[place, LONG]
-    events, wanted = np.empty(len(anchors), np.int64), np.empty(len(anchors), np.int64)
+    visits, size = np.empty((VISITS + 2 * len(anchors) + 1, 3), np.int64), 0
+    wanted = np.empty(len(anchors), np.int64)
     for place, anchor in enumerate(anchors):
         share = (weights[place, SHORT] + 0.2 * weights[place, LONG]) / total
-        events[place], wanted[place] = newest_of_item[anchor], 2 + int(VISITS * share)
-    visits, size = np.empty((VISITS + 2 * len(anchors) + 1, 3), np.int64), 0
-    for age in range(VISITS_PER_ANCHOR):
-        for place, event in enumerate(events):
-            if age < wanted[place] and event >= oldest:
-                visits[size, 0], visits[size, 1], visits[size, 2] = event, place, age
-                size += 1
-                distance = np.int64(ring[np.uint64(event & _MASK), ITEM_BEFORE])
-                events[place] = (event - distance) * (distance > 0)
+        wanted[place] = min(2 + int(VISITS * share), VISITS_PER_ANCHOR)
+        visits[size, 0], visits[size, 1], visits[size, 2] = newest_of_item[anchor], place, 0
+        size += newest_of_item[anchor] >= oldest
+    done = 0
+    while done < size:
+        event, place, age = visits[done, 0], visits[done, 1], visits[done, 2] + 1
+        distance = np.int64(ring[uint64(event & _MASK), ITEM_BEFORE])
+        visits[size, 0], visits[size, 1], visits[size, 2] = event - distance, place, age
+        if distance > 0 and event - distance >= oldest and age < wanted[place]:
+            prefetch(ring, ((event - distance) & _MASK) * COLUMNS)
+            size += 1
+        done += 1
     return visits[:size]
 
 
-@njit(cache=True, fastmath=True)
+@njit(cache=True, fastmath=True, error_model="numpy")
 def _walk(
     ring: np.ndarray,
     oldest: int,
-    visits: np.ndarray,
+    newest_of_item: np.ndarray,
+    anchors: np.ndarray,
     weights: np.ndarray,
     votes: np.ndarray,
     voted: np.ndarray,
 ) -> int:
-    """A vote falls with the visit's age in visits, and the steps and time from the anchor."""
-    size, width = 0, ring.shape[1]
-    for number in range(len(visits)):
-        ahead = (visits[min(number + 4, len(visits) - 1), 0] & _MASK) * width
-        for cell in range(ahead - STEPS * width, ahead + (STEPS + 3) * width, 16):
-            prefetch(ring, cell)
-        visit, place, age = visits[number, 0], visits[number, 1], visits[number, 2]
-        short, long = weights[place, SHORT], max(weights[place, LONG], np.float32(1e-6))
-        time = np.int64(ring[visit & _MASK, TIME])
-        for link, sign in ((VISITOR_AFTER, 1), (VISITOR_BEFORE, -1)):
-            event = visit
-            weight = np.float32((1 if sign > 0 else BACKWARD_WEIGHT) / (HALF_AGE + age))
-            for _ in range(STEPS):
-                distance = np.int64(ring[np.uint64(event & _MASK), np.uint64(link)])
+    """A vote falls with the visit's age in visits, and the steps and time from the anchor.
+
+    Each step of a walk waits for the last one's read from memory, so many walks step together.
+    """
+    visits = _visits(ring, oldest, newest_of_item, anchors[:ANCHORS], weights)
+    cells, size = ring.reshape(-1), 0
+    # A walk's next event, the time of its visit, and the steps that it has left.
+    walks, strengths = np.empty((len(visits), 3), np.int64), np.empty((len(visits), 2), np.float32)
+    for link, sign in ((VISITOR_AFTER, 1), (VISITOR_BEFORE, -1)):
+        going = uint64(0)
+        for number in range(len(visits)):
+            ahead = (visits[min(number + 4, len(visits) - 1), 0] & _MASK) * COLUMNS
+            for line in range(4):
+                prefetch(cells, ahead + sign * line * 16)
+            event, place, age = visits[number, 0], uint64(visits[number, 1]), visits[number, 2]
+            weight = np.float32(1 if sign > 0 else BACKWARD_WEIGHT) / np.float32(HALF_AGE + age)
+            short = weight * weights[place, SHORT]
+            long = weight * max(weights[place, LONG], np.float32(1e-6))
+            time, left = _cell(cells, event, TIME), STEPS
+            # The rest of a basket lies beside it in the ring, and needs no following of links.
+            while (
+                left
+                and _cell(cells, event, link) == 1
+                and _cell(cells, event + sign, TIME) == time
+                and event + sign >= oldest
+            ):
+                event, left = event + sign, left - 1
+                size = vote(votes, voted, size, _cell(cells, event, ROW), short, long)
+            distance = _cell(cells, event, link)
+            walks[going, 0], walks[going, 1], walks[going, 2] = event + sign * distance, time, left
+            strengths[going, SHORT], strengths[going, LONG] = short, long
+            going += uint64((left > 0) & (distance > 0) & (event + sign * distance >= oldest))
+        while going:
+            walking, going = np.int64(going), uint64(0)
+            for walk in range(walking):
+                prefetch(cells, (walks[min(walk + 16, walking - 1), 0] & _MASK) * COLUMNS + 2)
+                event, time, left = walks[walk, 0], walks[walk, 1], walks[walk, 2] - 1
+                apart = abs(_cell(cells, event, TIME) - time)
+                later = uint64(apart > 0) + uint64(apart >= 3600)
+                short, long = strengths[walk, SHORT], strengths[walk, LONG]
+                row, share = _cell(cells, event, ROW), _SHARES[later]
+                size = vote(votes, voted, size, row, short * share, long * share)
+                distance = _cell(cells, event, link)
                 event += sign * distance
-                if distance == 0 or event < oldest:
-                    break
-                other = np.uint64(event & _MASK)
-                apart = abs(np.int64(ring[other, TIME]) - time)
-                weight *= np.float32(0.85 if apart else 1)
-                strength = weight * np.float32(1 if apart < 3600 else 0.4)
-                row = np.int32(ring[other, ROW])
-                size = vote(votes, voted, size, row, short * strength, long * strength)
+                walks[going, 0], walks[going, 1], walks[going, 2] = event, time, left
+                strengths[going, SHORT] = short * _FADES[later]
+                strengths[going, LONG] = long * _FADES[later]
+                going += uint64((left > 0) & (distance > 0) & (event >= oldest))
     return size
+
+
+@njit(cache=True, inline="always")
+def _cell(cells: np.ndarray, event: int, column: int) -> int:
+    return np.int64(cells[uint64((event & _MASK) * COLUMNS + column)])

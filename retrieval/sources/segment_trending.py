@@ -1,7 +1,7 @@
 """What is trending among users like this one: the same country, age band or device, say."""
 
 import numpy as np
-from numba import njit
+from numba import njit, uint64
 
 from feature_store.arrays import Arrays
 from retrieval.interactions import Interactions
@@ -46,14 +46,17 @@ class SegmentTrending(TiltedTrending):
         return _mean_lifts(self.arrays["lifts"], query.segments, rows)
 
 
-@njit(cache=True)
+@njit(cache=True, error_model="numpy")
 def _mean_lifts(lifts: np.ndarray, segments: np.ndarray, rows: np.ndarray) -> np.ndarray:
     means, known = np.zeros(len(rows), np.float32), 0
     for segment in segments:
         if 0 <= segment < len(lifts):
             known += 1
-            for place, row in enumerate(rows):
-                means[place] += lifts[segment, row] if row < lifts.shape[1] else 1
+            for place in range(len(rows)):
+                row = uint64(rows[place])
+                means[place] += (
+                    lifts[uint64(segment), row] if row < lifts.shape[1] else np.float32(1)
+                )
     for place in range(len(rows)):
-        means[place] /= max(known, 1)
+        means[place] /= np.float32(max(known, 1))
     return means

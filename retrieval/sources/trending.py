@@ -16,16 +16,30 @@ class Trending(Source):
 
     def propose(self, query: Query, allowed: np.ndarray, count: int) -> np.ndarray:
         items, counters = self.items, self.items.counters
-        rows = hottest(counters.leaders, items.mix, allowed, count, items.slot_of)
-        return best_rows(rows, trends(counters.heat, query.trend, rows), count)
+        everyone = counters.leaders, items.mix, counters.heat, query.trend
+        return _propose(*everyone, allowed, count, items.slot_of)
 
     def score(self, query: Query, rows: np.ndarray, out: np.ndarray) -> None:
         out[0] = trends(self.items.counters.heat, query.trend, rows)
 
 
-@njit(cache=True)
+@njit(cache=True, fastmath=True)
 def trends(heat: np.ndarray, trend: np.ndarray, rows: np.ndarray) -> np.ndarray:
     chances = np.empty(len(rows), np.float32)
-    for place, row in enumerate(rows):
-        chances[place] = trend_of(heat, row, trend)
+    for place in range(len(rows)):
+        chances[place] = trend_of(heat, rows[place], trend)
     return chances
+
+
+@njit(cache=True)
+def _propose(
+    leaders: np.ndarray,
+    mix: np.ndarray,
+    heat: np.ndarray,
+    trend: np.ndarray,
+    allowed: np.ndarray,
+    count: int,
+    slot_of: np.ndarray,
+) -> np.ndarray:
+    rows = hottest(leaders, mix, allowed, count, slot_of)
+    return best_rows(rows, trends(heat, trend, rows), count)

@@ -78,7 +78,7 @@ def test_a_failing_source_is_skipped_named_and_logged_once(step, caplog):
     with caplog.at_level(logging.ERROR):
         for _ in range(3):
             candidates = retriever.retrieve(None, EVERYTHING, lowest_rows)
-    assert candidates.failed == ["broken"] and not candidates.all_failed
+    assert candidates.failed == ["broken"]
     assert ["broken" in message for message in caplog.messages] == [True]
     assert candidates.scores[1].all()
     assert not candidates.scores[0].any()
@@ -87,7 +87,7 @@ def test_a_failing_source_is_skipped_named_and_logged_once(step, caplog):
 def test_when_every_source_fails_the_candidates_say_so_and_are_the_popular_rows():
     retriever = retriever_of(Listed("a", [1], "propose"), Listed("b", [2], "propose"))
     candidates = retriever.retrieve(None, EVERYTHING, lowest_rows)
-    assert candidates.all_failed and len(candidates.rows) == FEWEST
+    assert candidates.failed == candidates.names[:-1] and len(candidates.rows) == FEWEST
 
 
 def test_fusion_favours_agreement_and_then_the_source_with_the_larger_quota():

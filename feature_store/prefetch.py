@@ -2,10 +2,13 @@
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
+
+_LINE_BYTES = 64
 
 
 @intrinsic
@@ -22,3 +25,12 @@ def prefetch(_: Any, array: Any, cell: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(array, types.intp), emit
+
+
+@njit(cache=True, inline="always")
+def prefetch_row(array: np.ndarray, row: int) -> None:
+    """Starts to load all of `array[row]`."""
+    width = array.strides[0] // array.itemsize
+    for cell in range(0, width, _LINE_BYTES // array.itemsize):
+        prefetch(array, row * width + cell)
+    prefetch(array, row * width + width - 1)
