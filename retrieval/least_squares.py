@@ -9,7 +9,7 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from retrieval.prefetch import prefetch
+from feature_store.prefetch import prefetch
 from retrieval.threads import in_chunks
 
 GRADIENT_STEPS = 3
