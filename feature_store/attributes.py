@@ -60,6 +60,7 @@ class Column:
         self.pool = arrays.get("pool", np.empty(0, np.int64))
         self._pool_used = len(self.pool)
         self.types = types or set()
+        self.has_numbers = not np.isnan(self.numbers).all()  # Or has had, like `types`.
 
     def reserve(self, variants: int) -> None:
         self.numbers = grown(self.numbers, variants, math.nan)
@@ -87,7 +88,9 @@ class Column:
             self.pool[place] = value_key(element)
             number = seconds_of(element)
             self.types.add(_type_of(element, number))
-        self.numbers[variant] = math.nan if isinstance(value, list) else number
+        number = math.nan if isinstance(value, list) else number
+        self.numbers[variant] = number
+        self.has_numbers |= number == number
 
     def arrays(self, variants: int) -> Arrays:
         """What the constructor takes, with the pool's abandoned stretches left out."""

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from feature_store.arrays import Arrays
 from feature_store.history import History
 from feature_store.mirror import ItemMirror
 from feature_store.records import RECORD, UserState
@@ -17,6 +18,8 @@ from ranking.challengers.sparse import Sparse, SparseReader
 from ranking.featuriser import GROUPS, Featuriser
 from ranking.objectives import Exponents
 from ranking.protocol import Ranks
+from rerank.masks import Masks
+from retrieval.allowed import rows_in
 from retrieval.audience import Audience
 from retrieval.candidates import Candidates, Retriever
 from retrieval.items import NO_ROWS, Items
@@ -30,19 +33,29 @@ from retrieval.trend import EVEN_MIX
 from shortlist.errors import ShortlistError
 
 
-class Scorer:
-    """Renumbers the mirror's products to the model's rows, so a mirror has one Scorer at a time."""
+# With no model, a catalogue up to this size has its facets chosen afresh as it fills.
+_RECHOSEN_UP_TO = 20_000
 
-    def __init__(self, model: Model | None, mirror: ItemMirror) -> None:
+
+class Scorer:
+    """Renumbers the mirror's products to the model's rows, so a mirror has one Scorer at a time.
+
+    `traits` are the arrays of the model's `Traits`, where they were saved with this mirror.
+    """
+
+    def __init__(
+        self, model: Model | None, mirror: ItemMirror, traits: Arrays | None = None
+    ) -> None:
         self.model, self.mirror = model, mirror
         if model:
             mirror.align(model.product_keys)
-        self._build()
+        self.masks = Masks(mirror.catalogue)
+        self._build(traits)
 
-    def _build(self) -> None:
+    def _build(self, saved: Arrays | None = None) -> None:
         model, mirror, catalogue = self.model, self.mirror, self.mirror.catalogue
         if model:
-            traits = Traits(catalogue, model.recipe, model.idf, model.embedder)
+            traits = Traits(catalogue, model.recipe, model.idf, model.embedder, saved)
             items = Items(mirror, traits, model.audience, model.mix, len(model.product_keys))
             fitted, plans, groups = model.sources, model.plans, model.feature_groups
         else:
@@ -70,7 +83,8 @@ class Scorer:
         version = self.mirror.catalogue.version
         if version == self._version and not self.items.traits.is_behind:
             return
-        if self.model is None and version > 1.25 * self._built_at:
+        is_small = self.items.count <= _RECHOSEN_UP_TO
+        if self.model is None and is_small and version > 1.25 * self._built_at:
             self._build()  # A catalogue that is still filling may have gained categories.
             return
         self._version, rows = version, self.items.refresh()
@@ -144,11 +158,10 @@ class Scorer:
 
     def static(self, allowed: np.ndarray, count: int) -> np.ndarray:
         """The model's rows are in order of popularity. With none, the last known counts serve."""
-        rows = np.flatnonzero(allowed).astype(np.int32)
-        if self.model is None:
-            self._catch_up()
-            rows = rows[np.argsort(-self.items.counters.heat[rows, -1], kind="stable")]
-        return rows[:count]
+        if self.model:
+            return rows_in(allowed, count)
+        self._catch_up()
+        return self._popular.all_time(allowed, count)
 
     @property
     def vectors(self) -> np.ndarray:

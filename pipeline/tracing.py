@@ -8,6 +8,8 @@ import numpy as np
 
 from pipeline.arm import Arm, Page, Visit, rows_of
 from rerank.conditions import EVERYTHING
+from rerank.eligibility import Eligibility
+from retrieval.items import NO_ROWS
 
 _CAUSES = {
     "on offer": "It is deleted, unavailable, outside its dates, or known only from events.",
@@ -22,49 +24,50 @@ _CAUSES = {
 
 def funnel_of(arm: Arm, visit: Visit, page: Page, item_id: str | None) -> dict[str, Any]:
     """`funnel` has each stage and the products left after it; `verdict` is on `item_id`."""
-    stages = dict(_stages(arm, visit, page))
-    left = [(stage, int(np.count_nonzero(mask))) for stage, mask in stages.items()]
+    row = -1 if item_id is None else int(arm.masks.catalogue.product_rows([item_id])[0])
+    stages = list(_stages(arm, visit, page, row))
+    left = [(stage, count) for stage, count, _ in stages]
+    lost_at = next((stage for stage, _, is_left in stages if not is_left), None)
     proposers = page.cascade.sources(list(range(len(page.scores))))
     return {
         "funnel": [*left, ("listed", len(page.items))],
         "sources": dict(Counter(proposers).most_common()),
-        "verdict": None if item_id is None else _verdict(page, stages, item_id),
+        "verdict": None if item_id is None else _verdict(page, lost_at, item_id, row),
     }
 
 
-def _stages(arm: Arm, visit: Visit, page: Page) -> Iterator[tuple[str, np.ndarray]]:
-    mirror, situation, now = arm.scorer.mirror, page.draft.situation, visit.now
-    catalogue, request = mirror.catalogue, visit.request
-    yield "catalogue", np.ones(catalogue.product_count, np.bool_)
-    yield "on offer", arm.masks.offered(EVERYTHING, now)[1]
-    restricted = (restriction.condition(situation) for restriction in arm.policy.restrictions)
-    yield "restrictions", arm.masks.offered(("$and", *restricted), now)[1]
-    yield "filters", (left := arm.masks.offered(page.draft.eligible.condition, now)[1])
-    left, earlier = left.copy(), catalogue.rows.find_all(visit.earlier.item_keys())
-    for rows in (
-        rows_of(catalogue, request.item_ids),
-        rows_of(catalogue, request.exclude),
-        earlier,
-    ):
-        left[rows[rows >= 0]] = False
-    yield "not excluded", left.copy()
-    arm.policy.seen.clear(left, page.cascade.history, mirror.event_types, now)
-    yield "not seen", left
+def _stages(arm: Arm, visit: Visit, page: Page, row: int) -> Iterator[tuple[str, int, bool]]:
+    """Each one's name, how many products it leaves, and whether `row` is among them."""
+    mirror, draft, now, request = arm.scorer.mirror, page.draft, visit.now, visit.request
+    catalogue = mirror.catalogue
+
+    def left() -> tuple[int, bool]:
+        return eligible.count, row >= 0 and bool(eligible.products[row])
+
+    yield "catalogue", catalogue.product_count, row >= 0
+    restricted = (restriction.condition(draft.situation) for restriction in arm.policy.restrictions)
+    conditions = EVERYTHING, ("$and", *restricted), draft.eligible.condition
+    for stage, condition in zip(("on offer", "restrictions", "filters"), conditions, strict=True):
+        eligible = Eligibility(arm.masks, condition, now)
+        yield stage, *left()
+    earlier = catalogue.rows.find_all(visit.earlier.item_keys())
+    eligible.exclude(rows_of(catalogue, request.item_ids), rows_of(catalogue, request.exclude))
+    eligible.exclude(earlier)
+    yield "not excluded", *left()
+    eligible.exclude(arm.policy.seen.rows(page.cascade.history, mirror.event_types, now))
+    yield "not seen", *left()
     if arm.surface.fatigue:
-        yield "not resting", page.draft.eligible.without(page.draft.resting, left)
-    proposed = np.zeros_like(left)
-    proposed[page.draft.rows] = True
-    yield "candidates", proposed
+        eligible.exclude(NO_ROWS if draft.resting is None else draft.resting)
+        yield "not resting", *left()
+    yield "candidates", len(np.unique(draft.rows)), row in draft.rows
 
 
-def _verdict(page: Page, stages: dict[str, np.ndarray], item_id: str) -> dict[str, Any]:
+def _verdict(page: Page, lost_at: str | None, item_id: str, row: int) -> dict[str, Any]:
     catalogue, draft = page.draft.situation.catalogue, page.draft
-    row = int(catalogue.product_rows([item_id])[0])
     verdict: dict[str, Any] = {"model_rank": None, "explain": None}
     if row < 0:
         return verdict | {"stage": "unknown", "message": "No item has this id."}
     listed = catalogue.product_rows([item["item_id"] for item in page.items]).tolist()
-    lost_at = next((stage for stage, mask in stages.items() if not mask[row]), None)
     if lost_at and row not in listed:
         return verdict | {"stage": lost_at, "message": _CAUSES[lost_at]}
 

@@ -166,7 +166,7 @@ class Situation:
             if "date" in {*column.types, *values.examples}:  # One moment has many spellings.
                 return "$or", equal, ("$at", attribute, values.numbers)
             return equal
-        if "list" in column.types and not (column.numbers == column.numbers).any():
+        if "list" in column.types and not column.has_numbers:
             raise invalid(
                 f"`{attribute}` holds lists, which `{test.operator}` cannot take; use `$in`"
             )

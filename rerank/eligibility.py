@@ -4,68 +4,139 @@ import numpy as np
 from numba import njit
 
 from rerank.conditions import Condition
-from rerank.masks import Masks, products_of
-from rerank.variants import first_variants
+from rerank.mask import Mask
+from rerank.masks import Masks
+from rerank.variants import first_variants, flagged_variants
+from rerank.verdicts import narrowed
+from retrieval.allowed import rows_in
+
+# Up to this many products are narrowed one by one, which is quicker than another mask.
+_JUDGED_UP_TO = 1024
+
+
+class Passing:
+    """Stands for the flags of the eligible variants that pass a condition, judged when read."""
+
+    __slots__ = ("_catalogue", "_eligible", "condition")
+
+    def __init__(self, eligible: "Eligibility", condition: Condition) -> None:
+        self._catalogue, self._eligible = eligible.catalogue, eligible.variants
+        self.condition = condition
+
+    def __getitem__(self, variants: np.ndarray) -> np.ndarray:
+        return narrowed(self._catalogue, self.condition, variants, self._eligible[variants])
+
+
+Variants = np.ndarray | Passing
+"""`Eligibility.variants`, or some of them."""
 
 
 class Eligibility:
-    """`products` is the request's own mask of what may still be listed. `variants` is shared."""
+    """It borrows a shared mask, and takes the request's own rows out until the next one begins.
 
-    __slots__ = ("catalogue", "condition", "masks", "products", "variants")
+    So flags by product are for reading, and hold only until the next call.
+    """
+
+    __slots__ = (
+        "_is_given",
+        "_lasting",
+        "_mask",
+        "_now",
+        "catalogue",
+        "condition",
+        "masks",
+        "variants",
+    )
 
     def __init__(self, masks: Masks, condition: Condition, now: float) -> None:
         self.masks, self.catalogue, self.condition = masks, masks.catalogue, condition
-        self.variants, products = masks.offered(condition, now)
-        self.products = products.copy()
+        self._mask = masks.begin(condition, now)
+        self.variants, self._now, self._is_given = self._mask.variants, now, False
+        self._lasting = 0  # How many of the mask's takings hold for the whole request.
+
+    @property
+    def products(self) -> np.ndarray:
+        """What may still be listed."""
+        return self._settled().products
+
+    @property
+    def count(self) -> int:
+        return self._settled().rows.count
 
     def exclude(self, *lists: np.ndarray) -> None:
         """Rows of -1, for unknown ids, are ignored."""
         for rows in filter(len, lists):
-            self.products[rows[rows >= 0]] = False
+            self._settled().rows.take_out(rows)
+            self._lasting += 1
 
-    @property
-    def count(self) -> int:
-        return int(np.count_nonzero(self.products))
-
-    def without(self, *lists: np.ndarray | None, among: np.ndarray | None = None) -> np.ndarray:
+    def without(self, *lists: np.ndarray | None, among: Variants | None = None) -> np.ndarray:
         """The eligible products less some rows; with `among`, those that have such a variant."""
-        if len(lists) == 2 and lists[1] is not None and lists[1].dtype == np.bool_:
-            lists, products = lists[:1], lists[1]
-        else:
-            is_all = among is None or among is self.variants
-            products = self.products if is_all else self.products_with(among)
+        mask = self._settled()
+        if isinstance(among, Passing):
+            mask = self._narrowed(mask, among)
         for rows in lists:
             if rows is not None:
-                products = products.copy()
-                products[rows] = False
-        return products
+                mask.rows.take_out(rows)
+        return mask.products
 
     def keep_only(self, rows: np.ndarray, variants: np.ndarray) -> None:
         """Narrows to these products, and of each to this variant, or to any where it is -1."""
-        kept = np.zeros_like(self.variants)
-        kept[variants[variants >= 0]] = True
-        for group in rows[variants < 0].tolist():
-            kept[self.catalogue.variants_of(group)] = True
-        self.variants = kept & self.variants
-        products = np.zeros_like(self.products)
-        products[rows[self.first_variants(rows, self.variants) >= 0]] = True
-        self.products &= products
+        is_eligible = self.products[rows]
+        named = variants[is_eligible & (variants >= 0)]
+        groups = rows[is_eligible & (variants < 0)]
+        others, _ = flagged_variants(self.catalogue, groups, self.variants)
+        self._mask = self.masks.lend_only(np.concatenate([named[self.variants[named]], others]))
+        self.variants, self._is_given, self._lasting = self._mask.variants, True, 0
 
-    def passing(self, condition: Condition) -> np.ndarray:
+    def passing(self, condition: Condition) -> Passing:
         """The eligible variants that also pass this."""
-        return self.masks.passing(condition, self.variants)
+        return Passing(self, condition)
 
-    def products_with(self, variants: np.ndarray) -> np.ndarray:
-        return products_of(self.catalogue, variants) & self.products
-
-    def first_variants(self, rows: np.ndarray, variants: np.ndarray) -> np.ndarray:
-        return first_variants(self.catalogue, rows, variants)
+    def first_variants(self, rows: np.ndarray, among: Variants) -> np.ndarray:
+        """Each product's first variant among these, or -1."""
+        if not isinstance(among, Passing):
+            return first_variants(self.catalogue, rows, among)
+        variants, owners = flagged_variants(self.catalogue, rows, self.variants)
+        return _first_passed(variants, owners, among[variants], len(rows))
 
     def admit(
         self, order: np.ndarray, rows: np.ndarray, variants: np.ndarray, room: int
     ) -> list[int]:
         """The first `room` indexes of `order` that may be listed. None of them may be again."""
-        return _admit(order, rows, variants, self.products, self.variants, room).tolist()
+        mask = self._settled()
+        admitted, taken = _admit(order, rows, variants, mask.products, self.variants, room)
+        mask.rows.note_taken(taken)
+        self._lasting += 1
+        return admitted.tolist()
+
+    def _settled(self) -> Mask:
+        """The request's mask, with the rows back that `without` took."""
+        mask = self._mask
+        if len(mask.rows.taken) > self._lasting:
+            mask.rows.put_back(self._lasting)
+        return mask
+
+    def _narrowed(self, mask: Mask, among: Passing) -> Mask:
+        if self._is_given or mask.rows.count <= _JUDGED_UP_TO:
+            rows = rows_in(mask.products)
+            mask.rows.take_out(rows[self.first_variants(rows, among) < 0])
+            return mask
+        narrower = self.masks.lend(("$and", self.condition, among.condition), self._now)
+        narrower.rows.put_back()
+        for rows in mask.rows.taken:
+            narrower.rows.take_out(rows)
+        return narrower
+
+
+@njit(cache=True)
+def _first_passed(
+    variants: np.ndarray, owners: np.ndarray, passed: np.ndarray, owner_count: int
+) -> np.ndarray:
+    firsts = np.full(owner_count, -1, np.int32)
+    for place in range(len(variants) - 1, -1, -1):
+        if passed[place]:
+            firsts[owners[place]] = variants[place]
+    return firsts
 
 
 @njit(cache=True)
@@ -76,14 +147,15 @@ def _admit(
     eligible_products: np.ndarray,
     eligible_variants: np.ndarray,
     room: int,
-) -> np.ndarray:
-    admitted, count = np.empty(room, np.int64), 0
+) -> tuple[np.ndarray, np.ndarray]:
+    """The indexes, and their rows."""
+    admitted, taken, count = np.empty(room, np.int64), np.empty(room, np.int32), 0
     for index in order:
         if count == room:
             break
         row, variant = rows[index], variants[index]
         if eligible_products[row] and variant >= 0 and eligible_variants[variant]:
             eligible_products[row] = False
-            admitted[count] = index
+            admitted[count], taken[count] = index, row
             count += 1
-    return admitted[:count]
+    return admitted[:count], taken[:count]

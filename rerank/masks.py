@@ -1,116 +1,180 @@
-"""Turns conditions into masks over a catalogue's variants and products, and keeps them."""
+"""Keeps a mask for each recent condition, and judges again only the variants that may differ.
 
-from collections.abc import Callable
-from functools import lru_cache, partial
+A catalogue change touches the variants that it names. Time touches those with an availability
+date in between. A new condition starts from the nearest mask, and touches the difference.
+"""
+
+import math
+from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
-from feature_store.catalogue import Catalogue
-from rerank.conditions import Condition
+from feature_store.catalogue import DATES, Catalogue
+from rerank.conditions import EVERYTHING, Condition
+from rerank.mask import NO_ROWS, Mask
+from rerank.outlines import Outline, Stretches
+from rerank.verdicts import narrowed
+from retrieval.allowed import rows_in
 
-_CACHE_BYTES = 16 << 20
-_COMPARISONS = {"$gt": np.greater, "$gte": np.greater_equal, "$lt": np.less, "$lte": np.less_equal}
+_CACHE_BYTES = 64 << 20
+_FEWEST_KEPT, _MOST_KEPT = 16, 128
+# Of the catalogue. A mask is changed into one that is this near; a further one is worth a copy.
+_NEAR = 1 / 16
+# Reading more variants than this out of order is slower than reading all.
+_SCATTERED = 1 / 4
+
+
+@dataclass(slots=True)
+class _Kept:
+    mask: Mask
+    outline: Outline | None
+    version: int
+    now: float
+    used: int = 0
 
 
 class Masks:
-    """Masks are shared between requests: copy one before changing it.
-
-    Each test is kept by itself too, so a filter with one changing value scans one column.
-    """
+    """It serves one request at a time."""
 
     def __init__(self, catalogue: Catalogue) -> None:
         self.catalogue = catalogue
-        self._on_offer: np.ndarray | None = None
+        self._kept: dict[Condition, _Kept] = {}
+        self._lent: list[Mask] = []
+        self._uses = 0
+        # While the catalogue has this version, no availability date lies between these times.
+        self._version, self._since, self._until = -1, 0.0, 0.0
+        self._chosen, self._chosen_variants = Mask(catalogue), NO_ROWS
+
+    def begin(self, condition: Condition, now: float) -> Mask:
+        """As `lend`, for a new request: the masks of the last one are taken back."""
+        while self._lent:
+            self._lent.pop().rows.put_back()
+        if self._version != self.catalogue.version or not self._since <= now < self._until:
+            self._find_period(now)
+        return self.lend(condition, now)
+
+    def lend(self, condition: Condition, now: float) -> Mask:
+        """The variants that are on offer and pass. The request may take rows out of it."""
+        kept = self._kept.get(condition)
+        if kept is None:
+            kept = self._add(condition, now)
+        elif kept.version != self._version or not self._since <= kept.now < self._until:
+            self._follow(condition, kept, now)
+        kept.used = self._uses = self._uses + 1
+        self._lent.append(kept.mask)
+        return kept.mask
+
+    def lend_only(self, variants: np.ndarray) -> Mask:
+        """A mask of these variants alone."""
+        mask, former, catalogue = self._chosen, self._chosen_variants, self.catalogue
+        mask.set(former, np.zeros(len(former), np.bool_), rows_in(mask.products))
+        mask.set(variants, np.ones(len(variants), np.bool_), catalogue.product_of[variants])
+        self._chosen_variants = variants
+        self._lent.append(mask)
+        return mask
 
     def offered(self, condition: Condition, now: float) -> tuple[np.ndarray, np.ndarray]:
-        """The variants that are on offer and pass, and the products that have such a variant."""
-        on_offer = self.catalogue.on_offer(now)
-        if on_offer is not self._on_offer:
-            self._on_offer = on_offer
-            # The caches don't refer back to `self`, so a swapped-out mirror is freed at once.
-            cached = lru_cache(max(16, min(128, _CACHE_BYTES // (len(on_offer) + 1))))
-            self._tested = cached(partial(_tested, self.catalogue))
-            self._offered = cached(partial(_offered, self.catalogue, self._tested, on_offer))
-        return self._offered(condition)
+        """`begin`'s flags by variant and by product. Copy them to change or keep them."""
+        mask = self.begin(condition, now)
+        return mask.variants, mask.products
 
-    def passing(self, condition: Condition, among: np.ndarray) -> np.ndarray:
-        """Those of `among` that pass. Call it after `offered`, which notices catalogue changes."""
-        return _passing(self._tested, condition, among)
+    def _add(self, condition: Condition, now: float) -> _Kept:
+        catalogue, lookup = self.catalogue, self.catalogue.lookup
+        outline = Outline(lookup, condition) if lookup else None
+        mask, suspects = self._start(outline, now) if outline else (Mask(catalogue), None)
+        self._judge(condition, mask, now, suspects)
+        if self._is_full():
+            del self._kept[min(self._kept.items(), key=lambda entry: entry[1].used)[0]]
+        kept = self._kept[condition] = _Kept(mask, outline, self._version, now)
+        return kept
 
+    def _start(self, outline: Outline, now: float) -> tuple[Mask, Stretches | None]:
+        """The mask that is quickest to turn into this outline's, and where it may be wrong."""
+        catalogue, count, unseen = self.catalogue, self.catalogue.variant_count, self._unindexed()
+        if unseen is None or outline.form == EVERYTHING:
+            return Mask(catalogue), None
+        alike = [
+            (outline.distance(kept.outline), condition, kept.outline)
+            for condition, kept in self._kept.items()
+            if kept.outline and kept.outline.form == outline.form
+        ]
+        if alike:
+            distance, condition, nearest = min(alike, key=lambda each: each[0])
+            kept = self._kept[condition]
+            is_reused = (
+                distance <= _NEAR * count and self._is_full() and kept.mask not in self._lent
+            )
+            if is_reused or distance < outline.exception_count:
+                self._follow(condition, kept, now)
+                mask = self._kept.pop(condition).mask if is_reused else Mask(catalogue, kept.mask)
+                return mask, [unseen, *outline.differences(nearest)]
+        blank = Mask(catalogue, self.lend(EVERYTHING, now) if outline.usual else None)
+        return blank, [unseen, *outline.exceptions]
 
-def products_of(catalogue: Catalogue, variants: np.ndarray) -> np.ndarray:
-    return _any_variant(variants, catalogue.product_of, catalogue.product_count)
+    def _follow(self, condition: Condition, kept: _Kept, now: float) -> None:
+        touched, is_timely = self.catalogue.revisions.since(kept.version), self._is_timely(kept)
+        if is_timely and kept.version == self._version:
+            return
+        dated = [] if is_timely else self._dated(*sorted([kept.now, now]))
+        if touched is None or dated is None:
+            self._judge(condition, kept.mask, now, None)
+        else:
+            revised = np.unique(touched.products)
+            self._judge(condition, kept.mask, now, [touched.variants, *dated], revised)
+        kept.version, kept.now = self._version, now
 
+    def _judge(
+        self,
+        condition: Condition,
+        mask: Mask,
+        now: float,
+        suspects: Stretches | None,
+        revised: np.ndarray = NO_ROWS,
+    ) -> None:
+        """Sets the verdicts on these variants, or on all."""
+        catalogue, count = self.catalogue, self.catalogue.variant_count
+        if suspects is None or sum(map(len, suspects)) > _SCATTERED * count:
+            mask.set_all(narrowed(catalogue, condition, slice(count), catalogue.on_offer(now)))
+            return
+        variants = np.concatenate(suspects)
+        places = variants.astype(np.intp)  # Or numpy would convert them for each column.
+        passed = narrowed(catalogue, condition, places, catalogue.on_offer(now, places))
+        mask.set(variants, passed, revised)
 
-def _offered(
-    catalogue: Catalogue, tested: Callable, on_offer: np.ndarray, condition: Condition
-) -> tuple[np.ndarray, np.ndarray]:
-    variants = _passing(tested, condition, on_offer)
-    return variants, products_of(catalogue, variants)
+    def _is_timely(self, kept: _Kept) -> bool:
+        return self._since <= kept.now < self._until
 
+    def _is_full(self) -> bool:
+        room = _CACHE_BYTES // (self.catalogue.variant_count + self.catalogue.product_count + 1)
+        return len(self._kept) >= max(_FEWEST_KEPT, min(room, _MOST_KEPT))
 
-def _passing(tested: Callable, condition: Condition, among: np.ndarray) -> np.ndarray:
-    operator, *parts = condition
-    if operator == "$not":
-        return among ^ _passing(tested, parts[0], among)
-    if operator == "$and":
-        for part in parts:
-            among = _passing(tested, part, among)
-        return among
-    if operator == "$or":
-        passed = np.zeros_like(among)
-        for part in parts:
-            passed |= _passing(tested, part, among)
-        return passed
-    return among & tested(condition)
+    def _unindexed(self) -> np.ndarray | None:
+        """The variants on which the lookup is out of date. None if it is of no use."""
+        lookup = self.catalogue.lookup
+        touched = self.catalogue.revisions.since(lookup.version) if lookup else None
+        return touched.variants if touched else None
 
+    def _dated(self, since: float, until: float) -> Stretches | None:
+        """The variants that may have an availability date in this time."""
+        lookup, unindexed = self.catalogue.lookup, self._unindexed()
+        if lookup is None or unindexed is None:
+            return None
+        return [unindexed] + [
+            holders[dates.searchsorted(since) : dates.searchsorted(until, "right")]
+            for dates, holders in map(lookup.by_number, DATES)
+        ]
 
-def _tested(catalogue: Catalogue, condition: Condition) -> np.ndarray:
-    operator, column, count = condition[0], catalogue.columns[condition[1]], catalogue.variant_count
-    if operator == "$exists":
-        return column.counts[:count] > 0
-    if operator == "$at":
-        return np.isin(column.numbers[:count], list(condition[2]))
-    if operator == "$in":
-        keys = np.array(sorted(condition[2]), np.int64)
-        return _holding(column.starts, column.counts[:count], column.pool, keys)
-    return _COMPARISONS[operator](column.numbers[:count], condition[2])
-
-
-@njit(cache=True)
-def _holding(
-    starts: np.ndarray, counts: np.ndarray, pool: np.ndarray, keys: np.ndarray
-) -> np.ndarray:
-    """Which variants hold any of the sorted keys.
-
-    Keys are hashes, so their low bits index a table. Only a slot that several share needs a
-    search, and so the loop has no branch that depends on whether a variant passes.
-    """
-    size = 64
-    while size < 32 * len(keys):
-        size *= 2
-    table, sharers = np.zeros(size, np.int64), np.zeros(size, np.int32)
-    for key in keys:
-        table[key & (size - 1)] = key
-        sharers[key & (size - 1)] += 1
-    held = np.empty(len(counts), np.bool_)
-    for variant in range(len(counts)):
-        found, place = False, np.uint64(starts[variant])
-        for _ in range(counts[variant]):
-            key = pool[place]
-            slot = np.uint64(key & (size - 1))
-            found |= table[slot] == key
-            if sharers[slot] > 1:
-                found |= keys[np.searchsorted(keys, key, side="right") - 1] == key
-            place += np.uint64(1)
-        held[variant] = found
-    return held
-
-
-@njit(cache=True)
-def _any_variant(variants: np.ndarray, product_of: np.ndarray, product_count: int) -> np.ndarray:
-    products = np.zeros(product_count, np.bool_)
-    for variant in range(len(variants)):
-        products[np.uint32(product_of[variant])] |= variants[variant]
-    return products
+    def _find_period(self, now: float) -> None:
+        catalogue, lookup = self.catalogue, self.catalogue.lookup
+        self._version, self._since, self._until = catalogue.version, -math.inf, math.inf
+        if catalogue.columns.keys().isdisjoint(DATES):
+            return
+        unindexed = self._unindexed()
+        variants = slice(catalogue.variant_count) if unindexed is None else unindexed
+        near = [catalogue.opens[variants], catalogue.closes[variants]]
+        for dates, _ in map(lookup.by_number, DATES) if lookup else ():
+            place = dates.searchsorted(now, "right")
+            near.append(dates[max(place - 1, 0) : place + 1])
+        dates = np.concatenate(near)
+        self._since = float(dates[dates <= now].max(initial=-math.inf))
+        self._until = float(dates[dates > now].min(initial=math.inf))

@@ -13,6 +13,13 @@ def first_variants(catalogue: Catalogue, rows: np.ndarray, mask: np.ndarray) -> 
     return _first(rows, mask, catalogue.first_variant, catalogue.next_variant)
 
 
+def flagged_variants(
+    catalogue: Catalogue, rows: np.ndarray, mask: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """All the products' variants that are in the mask, in order, and each one's place in `rows`."""
+    return _flagged(rows, mask, catalogue.first_variant, catalogue.next_variant)
+
+
 def named_variants(catalogue: Catalogue, rows: np.ndarray, keys: np.ndarray) -> np.ndarray:
     """The variant of each row whose id has that key; -1 for a group's id or a row of -1."""
     ids = catalogue.columns["item_id"]
@@ -44,6 +51,24 @@ def _first(
             variant = next_variant[variant]
         found[index] = variant
     return found
+
+
+@njit(cache=True)
+def _flagged(
+    rows: np.ndarray, mask: np.ndarray, first_variant: np.ndarray, next_variant: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    size = 0
+    for row in rows:
+        variant = first_variant[row]
+        while variant >= 0:
+            size, variant = size + 1, next_variant[variant]
+    variants, owners, size = np.empty(size, np.int32), np.empty(size, np.int32), 0
+    for index, row in enumerate(rows):
+        variant = first_variant[row]
+        while variant >= 0:
+            variants[size], owners[size] = variant, index
+            size, variant = size + mask[variant], next_variant[variant]
+    return variants[:size], owners[:size]
 
 
 @njit(cache=True)

@@ -7,6 +7,7 @@ import numpy as np
 from feature_store.catalogue import Catalogue
 from feature_store.event_types import EventTypes
 from feature_store.history import History
+from rerank.conditions import EVERYTHING
 from rerank.eligibility import Eligibility
 from rerank.exploration.explorer import winner
 from rerank.masks import Masks
@@ -21,9 +22,10 @@ def compile_kernels() -> None:
     rows, keys = catalogue.product_rows(["item"]), catalogue.product_keys[:1]
     eligible = Eligibility(Masks(catalogue), ("$in", "item_id", frozenset(keys.tolist())), 0)
     history = History.decode(b"", catalogue.rows)
-    SeenItems(SeenPolicy(events=[])).clear(eligible.products, history, EventTypes(), 0.0)
+    eligible.exclude(SeenItems(SeenPolicy(events=[])).rows(history, EventTypes(), 0.0))
+    eligible.without(among=eligible.passing(EVERYTHING))
     variants = named_variants(catalogue, rows, keys)
     eligible.keep_only(rows, variants)
-    eligible.admit(np.zeros(1, np.int64), rows, variants, 1)
+    eligible.admit(np.zeros(1, np.int64), rows, eligible.first_variants(rows, eligible.variants), 1)
     matrix = np.zeros((1, 1), np.float32)
     winner(rows, matrix, 0, eligible.products, rows, matrix)

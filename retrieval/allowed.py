@@ -32,6 +32,15 @@ class RowSet:
         """So `np.asarray` gives its flags as a plain array, whose `base` is the set."""
         return self.flags.__array_interface__
 
+    def copy(self) -> "RowSet":
+        """With nothing taken out."""
+        other = RowSet()
+        other.resize(len(self.flags))
+        other.flags[:] = self.flags
+        other.count, other.few, other.taken = self.count, self.few, list(self.taken)
+        other.put_back()
+        return other
+
     def resize(self, rows: int) -> None:
         if rows > len(self._rooms[-1]):
             self._rooms.append(grown(self._rooms[-1], rows, False))

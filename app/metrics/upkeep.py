@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 from app.metrics import coverage, drift, lists, replies, series
 from app.metrics.tally import bound, flush
 from pipeline.request_ids import origin_code
-from rerank.masks import products_of
+from rerank.conditions import EVERYTHING
 
 if TYPE_CHECKING:
     from app.config import Config
@@ -78,8 +78,7 @@ class _Upkeep:
 
 
 def _survey(scorer: "Scorer", now: float) -> None:
-    catalogue = scorer.mirror.catalogue
-    series.OFFERED.set(products_of(catalogue, catalogue.on_offer(now)).sum())
+    series.OFFERED.set(scorer.masks.begin(EVERYTHING, now).rows.count)
     for source in scorer.sources:
         bound(series.SOURCE_FAILURES, source)
 

@@ -4,13 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from feature_store.clock import DAY
 from feature_store.counters import EVENTS
 from feature_store.exposures import CLICKS, IMPRESSIONS
 from feature_store.mirror import ItemMirror
 from rerank.exploration.settings import Explore
-from rerank.masks import products_of
-from rerank.rules.new_items import new_variants
+from retrieval.allowed import sample_of
 
 CONTENDERS = 1024
 # An older item has had its time to be found, so it is expected to do this well against a new one.
@@ -44,17 +42,18 @@ class Evidence:
 
 
 def uncertain_products(
-    mirror: ItemMirror, offered: np.ndarray, settings: Explore, now: float, rng: np.random.Generator
+    mirror: ItemMirror,
+    offered: np.ndarray,
+    is_new: np.ndarray,
+    settings: Explore,
+    now: float,
+    rng: np.random.Generator,
 ) -> Evidence:
     """A sample of those on offer that have seldom been shown or taken, the new ones first."""
-    catalogue, activity = mirror.catalogue, mirror.activity
-    activity.reserve(catalogue.product_count)
-    is_new = products_of(catalogue, new_variants(catalogue, now - settings.new_days * DAY))
-    samples = []
-    for mask in (offered & is_new, offered & ~is_new):
-        rows = np.flatnonzero(mask)
-        samples.append(rng.choice(rows, min(len(rows), 4 * CONTENDERS), replace=False))
-    rows = np.concatenate(samples).astype(np.int32)
+    activity = mirror.activity
+    activity.reserve(mirror.catalogue.product_count)
+    new, any_age = (sample_of(each, 4 * CONTENDERS, rng) for each in (is_new, offered))
+    rows = np.concatenate([new, any_age[~is_new[any_age]]])
     shown = activity.exposures.counts(rows, activity.clock.reading(now))[:, IMPRESSIONS]
     known = np.maximum(shown, activity.counters.tallies[rows, EVENTS])
     rows = rows[known < settings.until_impressions][:CONTENDERS]

@@ -14,13 +14,15 @@ from rerank.exploration import linucb, thompson
 from rerank.exploration.evidence import Evidence, uncertain_products
 from rerank.exploration.settings import Explore
 from rerank.filters import Filter
+from rerank.rules.new_items import arrived_within
+from retrieval.allowed import count_of, sample_of
 
 SOURCE = "explore"
 POOL = 64
 # The most shown products, from which LinUCB learns what they have in common.
 _TEACHERS = 2000
-# A new pool costs a pass over the catalogue, so a larger one keeps its pool for more requests.
-_FEWEST_USES, _PRODUCTS_A_USE = 25, 200
+# A larger catalogue gives a larger sample to choose from, and so keeps its pool for more requests.
+_FEWEST_USES, _MOST_USES, _PRODUCTS_A_USE = 25, 500, 200
 
 
 class Explored(NamedTuple):
@@ -41,7 +43,7 @@ class Explorer:
         self._settings, self._mirror, self._chance = settings, mirror, chance
         self._rng = np.random.default_rng(chance.getrandbits(64))
         self._rows, self._lifts = np.empty(0, np.int32), np.empty((1, 0), np.float32)
-        self._uses_left = 0
+        self._teachers, self._uses_left = self._rows, 0
 
     def apply(self, draft: Draft, vectors: np.ndarray) -> Explored | None:
         settings = self._settings
@@ -62,33 +64,44 @@ class Explorer:
         return Explored(settings.method, {settings.position: share}, len(self._lifts) > 1)
 
     def _fill_at_random(self, draft: Draft) -> Explored | None:
-        rows = np.flatnonzero(draft.eligible.without(draft.resting))
-        first = draft.first_position
-        positions = [*filter(draft.is_open, range(first, first + draft.size))][: len(rows)]
-        chosen = self._rng.choice(rows, len(positions), replace=False).tolist()
+        allowed, first = draft.eligible.without(draft.resting), draft.first_position
+        count = count_of(allowed)
+        positions = [*filter(draft.is_open, range(first, first + draft.size))][:count]
+        if not positions:
+            return None
+        chosen = sample_of(allowed, len(positions), self._rng).tolist()
         for position, row in zip(positions, chosen, strict=True):
             _place(draft, position, row)
-        return (
-            Explored("random", dict.fromkeys(positions, 1 / len(rows)), False) if chosen else None
-        )
+        return Explored("random", dict.fromkeys(positions, 1 / count), False)
 
     def _renew_pool(self, draft: Draft, vectors: np.ndarray) -> None:
         mirror, now = self._mirror, draft.situation.now
         narrowed = draft.situation.bind(self._filter, Origin.CONFIG) if self._filter else EVERYTHING
-        _, offered = draft.eligible.masks.offered(narrowed, now)
-        evidence = uncertain_products(mirror, offered, self._settings, now, self._rng)
+        # The `$or` makes it another mask than the request's, which lacks this visitor's items.
+        offered = draft.eligible.masks.lend(("$or", narrowed), now).products
+        is_new = "$and", arrived_within(self._settings.new_days, now), narrowed
+        new = draft.eligible.masks.lend(is_new, now).products
+        evidence = uncertain_products(mirror, offered, new, self._settings, now, self._rng)
         if self._settings.method == "thompson":
             self._rows, lifts = thompson.draw_lifts(evidence, POOL, self._rng)
         else:
-            impressions = mirror.activity.exposures.table[: len(offered), IMPRESSIONS]
-            shown = np.flatnonzero(impressions)
-            shown = shown[np.argsort(-impressions[shown])[:_TEACHERS]]
-            teachers = Evidence.of(mirror, shown, np.ones(len(shown)), now)
+            self._teachers = self._most_shown(offered)
+            teachers = Evidence.of(mirror, self._teachers, np.ones(len(self._teachers)), now)
             bounds = linucb.upper_bounds(evidence, teachers, vectors)
             kept = np.argsort(-bounds, kind="stable")[:POOL]
             self._rows, lifts = evidence.rows[kept], bounds[None, kept]
         self._lifts = np.ascontiguousarray(lifts, np.float32)
-        self._uses_left = max(_FEWEST_USES, len(offered) // _PRODUCTS_A_USE)
+        self._uses_left = min(max(_FEWEST_USES, len(offered) // _PRODUCTS_A_USE), _MOST_USES)
+
+    def _most_shown(self, offered: np.ndarray) -> np.ndarray:
+        """Of the last teachers and pool, the most taken products, and a sample of the rest."""
+        activity = self._mirror.activity
+        leaders, others = activity.counters.leaders, sample_of(offered, 2 * _TEACHERS, self._rng)
+        rows = np.unique(
+            np.concatenate([self._teachers, self._rows, leaders[leaders >= 0], others])
+        )
+        impressions = activity.exposures.table[rows, IMPRESSIONS]
+        return rows[np.argsort(-impressions)[: min(_TEACHERS, np.count_nonzero(impressions))]]
 
 
 def _place(draft: Draft, position: int, row: int) -> None:

@@ -1,10 +1,10 @@
 """A position kept for an item that is too new to have earned one."""
 
-import numpy as np
 from pydantic import Field
 
-from feature_store.catalogue import Catalogue
 from feature_store.clock import DAY
+from feature_store.lookup import ARRIVED
+from rerank.conditions import Condition
 from rerank.draft import Draft
 from rerank.rules.pins import pin_best
 from rerank.section import Section
@@ -22,14 +22,11 @@ class NewItemSlot(Section):
     def apply(self, draft: Draft) -> None:
         if not draft.is_open(self.position):
             return
-        is_new = new_variants(draft.situation.catalogue, draft.situation.now - self.days * DAY)
-        is_new &= draft.eligible.variants
+        is_new = draft.eligible.passing(arrived_within(self.days, draft.situation.now))
         above = draft.order()[: self.position - draft.first_position]
-        if is_new.any() and not is_new[draft.variants[above]].any():
+        if not is_new[draft.variants[above]].any():
             pin_best(draft, self.position, is_new, "new_items")
 
 
-def new_variants(catalogue: Catalogue, since: float) -> np.ndarray:
-    count = catalogue.variant_count
-    is_new = (catalogue.listed_at >= since).take(catalogue.product_of[:count])
-    return is_new | (catalogue.opens[:count] >= since)
+def arrived_within(days: float, now: float) -> Condition:
+    return "$gte", ARRIVED, now - days * DAY

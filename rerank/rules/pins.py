@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from rerank.conditions import Origin
 from rerank.draft import Draft
+from rerank.eligibility import Variants
 from rerank.filters import Filter
 from rerank.section import Section
 
@@ -45,7 +46,7 @@ def list_as_named(draft: Draft, index: int, item_id: str) -> None:
         draft.variants[index] = variant
 
 
-def pin_best(draft: Draft, position: int, mask: np.ndarray, name: str) -> None:
+def pin_best(draft: Draft, position: int, mask: Variants, name: str) -> None:
     """Gives a position to the best product that has a variant in the mask, if there is one."""
     for searched in (False, True):
         variants = draft.eligible.first_variants(draft.rows, mask)

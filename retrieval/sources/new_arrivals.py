@@ -24,20 +24,34 @@ class NewArrivals(Source):
         self._latest = NO_ROWS
 
     def refresh(self, rows: np.ndarray) -> None:
-        rows = np.union1d(self._latest, rows).astype(np.int32)
-        arrived = self._arrived(rows)
-        order = np.lexsort((self.items.catalogue.product_keys[rows], -arrived))[:KEPT]
-        self._latest = rows[order[np.isfinite(arrived[order])]]
+        rows = np.concatenate([self._latest, rows], dtype=np.int32, casting="same_kind")
+        rows = np.unique(rows[np.isfinite(_arrival_times(*self._times(), rows))])
+        keys = self.items.catalogue.product_keys[rows]
+        self._latest = rows[np.lexsort((keys, -_arrival_times(*self._times(), rows)))[:KEPT]]
 
     def propose(self, query: Query, allowed: np.ndarray, count: int) -> np.ndarray:
-        return self._latest[allowed[self._latest]][:count]
+        return _first_allowed(self._latest, allowed, count) if len(self._latest) else NO_ROWS
 
     def score(self, query: Query, rows: np.ndarray, out: np.ndarray) -> None:
-        _set_freshness(self._arrived(rows), query.seconds, out)
+        if len(self._latest):
+            _set_freshness(*self._times(), rows, query.seconds, out)
+        else:
+            out[0] = 0
 
-    def _arrived(self, rows: np.ndarray) -> np.ndarray:
+    def _times(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         catalogue = self.items.catalogue
-        return _arrival_times(catalogue.listed_at, catalogue.first_variant, catalogue.opens, rows)
+        return catalogue.listed_at, catalogue.first_variant, catalogue.opens
+
+
+@njit(cache=True)
+def _first_allowed(rows: np.ndarray, allowed: np.ndarray, count: int) -> np.ndarray:
+    found, size = np.empty(count, np.int32), 0
+    for row in rows:
+        if size == count:
+            break
+        found[size] = row
+        size += allowed[row]
+    return found[:size]
 
 
 @njit(cache=True)
@@ -53,6 +67,13 @@ def _arrival_times(
 
 
 @njit(cache=True)
-def _set_freshness(arrived: np.ndarray, now: float, out: np.ndarray) -> None:
-    for place, time in enumerate(arrived):
+def _set_freshness(
+    listed_at: np.ndarray,
+    first_variant: np.ndarray,
+    opens: np.ndarray,
+    rows: np.ndarray,
+    now: float,
+    out: np.ndarray,
+) -> None:
+    for place, time in enumerate(_arrival_times(listed_at, first_variant, opens, rows)):
         out[0, place] = 1 / (1 + max(now - time, 0) / DAY)

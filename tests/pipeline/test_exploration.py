@@ -51,6 +51,7 @@ def test_the_slot_takes_one_position_and_leaves_the_tier_and_the_order(
 def test_exploration_keeps_hard_rules_and_pins(shop, explore):
     restrictions = [{"require": {"price": {"$lt": 30}}}]
     surface = {"explore": explore, "pins": [{"position": 1, "item_id": "i601"}]}
+    surface["boosts"] = [{"when": {"item_id": "new2"}, "factor": 0.1}]  # Or it may earn a place.
     shop.configure(restrictions=restrictions, surfaces={"home": surface})
     shop.catalogue.change("new0", {"available": False}, NOW)
     shop.record(("u1", "new1", "view"))
