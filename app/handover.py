@@ -2,6 +2,7 @@
 
 import fcntl
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
@@ -12,10 +13,16 @@ POLL_SECONDS = 0.02
 
 
 class Handover:
-    """A worker holds a shared lock on a file named for what it serves. Its death frees that."""
+    """A worker holds a shared lock on a file named for what it serves. Its death frees that.
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    `elsewhere` gives, for this one's name, what `in_use` does on other hosts.
+    """
+
+    def __init__(
+        self, folder: Path, elsewhere: Callable[[str], set[str]] = lambda _: set()
+    ) -> None:
+        self.name = folder.name
+        self._folder, self._elsewhere = folder, elsewhere
         self._held: IO[str] | None = None
 
     def hold(self, name: str | None) -> None:
@@ -28,25 +35,37 @@ class Handover:
         if former:
             former.close()
 
+    def close(self) -> None:
+        if self._held:
+            self._held.close()
+
     def wait_for(self, name: str | None, seconds: float) -> bool:
         """Whether, within this time, every worker has let go of all but `name`."""
         deadline = time.monotonic() + seconds
-        for path in set(self._folder.glob("*")) - {self._path_of(name)}:
-            while not _remove_if_free(path):
-                if time.monotonic() > deadline:
-                    return False
-                time.sleep(POLL_SECONDS)
-        return True
+        wanted = self._path_of(name)
+        others = set(self._folder.glob("*")) - {wanted}
+        while True:
+            others = {path for path in others if not _is_free(path, remove=True)}
+            if not others and self._elsewhere(self.name) <= {wanted.name}:
+                return True
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(POLL_SECONDS)
+
+    def in_use(self) -> set[str]:
+        """A hash of each name that a worker holds."""
+        return {path.name for path in self._folder.glob("*") if not _is_free(path)}
 
     def _path_of(self, name: str | None) -> Path:
         return self._folder / xxh3_64_hexdigest((name or "").encode())
 
 
-def _remove_if_free(path: Path) -> bool:
+def _is_free(path: Path, remove: bool = False) -> bool:
     with path.open("a") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             return False
-        path.unlink(missing_ok=True)
+        if remove:
+            path.unlink(missing_ok=True)
     return True

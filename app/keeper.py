@@ -2,15 +2,17 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, nullcontext, suppress
 
 from filelock import Timeout
 
 from app import metrics
 from app.child import Chore, StopRequest, logger, start_child
 from app.home import Home
+from app.hosts.following import following
 from app.metrics.history import Recorder
 from app.purging import purge
+from event_log.sharing import LeaseLost
 from shortlist.errors import ShortlistError
 
 TICK_SECONDS = 0.25
@@ -39,16 +41,47 @@ class _Duty:
             self._ended = time.monotonic()
             self._took = self._ended - started
 
+    def excuse(self) -> None:
+        """It is another keeper's now, so a failure of this one's is over."""
+        if self._chore.failure:
+            with self._chore.attempt():
+                pass
+
 
 class _Keeper:
+    """Of all that share a log, the one with the keeper's lease archives, purges and rebuilds."""
+
     def __init__(self, home: Home) -> None:
         self._home = home
         self._archives = 0
         self._next_purge = 0.0
+        self._lease = ExitStack()
+        self.has_lease = False
+
+    def seek_lease(self) -> None:
+        home = self._home
+        try:
+            if not self.has_lease:
+                self._lease.enter_context(home.lock("keeper").acquire(blocking=False))
+                self.has_lease = True
+                if home.shared:
+                    logger.info("This host has the keeper's lease, and archives for all.")
+            if home.shared:
+                home.shared.leases.require()
+        except Timeout:
+            metrics.note_caught_up("log")  # The holder reports how far behind it is.
+        except LeaseLost:
+            logger.warning("This host stalled, and another has taken the keeper's lease.")
+            self.give_up_lease()
+
+    def give_up_lease(self) -> None:
+        self._lease.close()
+        self.has_lease = False
 
     def sync(self) -> None:
-        if self._home.snapshots.current() is None or not self._home.is_synced():
-            self._home.sync()
+        home = self._home
+        if home.snapshots.current() is None or (self.has_lease and not home.is_synced()):
+            home.sync()
 
     def archive(self, trim: bool = False) -> None:
         self._archives += 1
@@ -66,30 +99,47 @@ class _Keeper:
             self._next_purge = ended + max(PURGE_SECONDS, ended - started)
 
     def check(self) -> None:
-        for file in self._home.log.view().files:
+        if self.has_lease and self._home.shared:
+            self._home.shared.tidy()
+        for file in self._home.log.damaged():
             file.require_whole()
 
 
 def keep(home: Home, stop: StopRequest) -> None:
     keeper = _Keeper(home)
+    leasing = _Duty("Seeking the keeper's lease", keeper.seek_lease)
     syncing = _Duty("Rebuilding live state", keeper.sync)
     archiving = _Duty("Archiving", keeper.archive, is_due=False)
     purging = _Duty("Purging erased users", keeper.purge)
+    clearing = _Duty("Clearing a killed import", home.log.clear_staging)
     checking = _Duty("Checking the log", keeper.check)
     recording = _Duty("Recording traffic", Recorder(home.folder).tick)
     metrics.note_caught_up("log")
     while not stop:
         with suppress(ShortlistError, OSError):  # The workers report it.
             home.reload_config()
+        leasing.run_every(0)
         syncing.run_every(0)
-        archiving.run_every(home.config.store.archive_seconds)
-        purging.run_every(1)
+        if keeper.has_lease:
+            archiving.run_every(home.config.store.archive_seconds)
+            purging.run_every(1)
+        else:
+            archiving.excuse()
+            purging.excuse()
+        clearing.run_every(PURGE_SECONDS)
         checking.run_every(CHECK_SECONDS)
         recording.run_every(0)
         time.sleep(TICK_SECONDS)
     with Chore("Archiving").attempt():
         keeper.archive(trim=True)
+    keeper.give_up_lease()
+
+
+def main() -> None:
+    home, stop = start_child()
+    with following(home, home.shared) if home.shared else nullcontext():
+        keep(home, stop)
 
 
 if __name__ == "__main__":
-    keep(*start_child())
+    main()

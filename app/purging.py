@@ -1,4 +1,4 @@
-"""Takes erased people out of every file in the home folder."""
+"""Takes erased people out of every file in the home folder, and in the bucket."""
 
 import shutil
 import time
@@ -29,6 +29,7 @@ def purge(home: Home, wait: bool = True) -> int:
         time.sleep(min(max(settled - time.time(), 0), SETTLED_SECONDS))
         home.archive(trim=False)
         with home.lock("live"):
+            log.damaged()  # A copy that is damaged only here is fetched again, and so rewritten.
             log.rewrite(lambda table, rows: without_erased(table, rows, erased_at))
             with log.revising() as manifest:
                 _hide_file_names(manifest, erased_at)
@@ -36,11 +37,14 @@ def purge(home: Home, wait: bool = True) -> int:
         home.archive(kept_seconds=SETTLED_SECONDS / 2)
         with home.lock("live"):
             home.snapshots.drop_earlier()
+            shutil.rmtree(home.folder / "prepared", ignore_errors=True)
             _clean_unused_stores(home)
             home.store.vacuum()
-    for file in log.view().files:
+    for file in log.damaged():
         if file.segment.table in NAMING:
-            file.require_whole()  # A damaged one may still hold their rows.
+            file.require_whole()  # It may still hold their rows.
+    if home.shared:
+        home.shared.tidy()
     log.erasures.finish(requests)
     return len(erased_at)
 
@@ -51,7 +55,8 @@ def expire_now(home: Home) -> int:
     if not days:
         return 0
     with home.lock("live"):
-        archiver.archive(home.store, home.log, epochs.sound_epoch(home.store, home.log))
+        store = home.leased_store
+        archiver.archive(store, home.log, epochs.sound_epoch(store, home.log, home.config.store))
         return retention.expire(home.log, days)
 
 

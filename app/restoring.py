@@ -27,13 +27,16 @@ def restore(home: Home, backup: Backup, force: bool) -> None:
     Nothing changes until all of the backup has been read. A running server follows by itself.
     """
     config = backup.read(backups.CONFIG)
+    home.share_config()
     if config and not home.config_path.exists():
         home.config_text = config  # It may name the store's namespace.
     _ = home.config
     if not force and _has_data(home):
+        elsewhere = "SHORTLIST_HOME to a new folder"
+        elsewhere += " and SHORTLIST_STORAGE_URL to a new prefix" if home.shared else ""
         raise ShortlistError(
-            f"{home.folder} or its store already has data, and a restore drops all that is newer "
-            "than the backup. Add --force, or set SHORTLIST_HOME to a new folder. To mend only a "
+            f"{home.storage_url or home.folder} or its store already has data, and a restore drops "
+            f"all that is newer than the backup. Add --force, or set {elsewhere}. To mend only a "
             "damaged segment, run `shortlist repair --from BACKUP`."
         )
     log = home.log
@@ -48,7 +51,7 @@ def restore(home: Home, backup: Backup, force: bool) -> None:
         with suppress(ShortlistError):  # Should what follows be cut short, the old log is whole.
             home.archive(trim=False)
         with home.lock("live"):
-            stores = [store for store in (home.store, home.former_store) if store]
+            stores = [store for store in (home.leased_store, home.former_store) if store]
             for store in stores:
                 epochs.close_epoch(store, None)
             log.replace_all(backup.manifest, staged)
@@ -64,7 +67,7 @@ def repair(home: Home, backup: Backup | None, drop: bool) -> list[tuple[Segment,
     """Each damaged segment, and whether it is now "restored", "dropped" or still "damaged"."""
     log, outcomes = home.log, []
     with log.without_imports() as staged, home.lock("live"):
-        for segment in [file.segment for file in log.view().damaged()]:
+        for segment in [file.segment for file in log.damaged()]:
             if backup and (copy := _copy_of(segment, backup, staged)):
                 _erase_again(log, [copy])
                 log.replace_segment(segment, copy.scan().collect())
@@ -109,6 +112,7 @@ def _copy_of(segment: Segment, backup: Backup, folder: Path) -> SegmentFile | No
 def _place_config(home: Home, config: bytes | None) -> None:
     if config and not home.config_path.exists():
         replace_durably(home.config_path, config)
+        home.share_config()
     elif config and config != home.config_text:
         replace_durably(home.folder / OTHER_CONFIG, config)
 
@@ -116,7 +120,7 @@ def _place_config(home: Home, config: bytes | None) -> None:
 def _place_models(home: Home, staged: Path) -> None:
     """Newer versions stay, but are no longer promoted."""
     folder = home.registry.folder
-    with home.lock_models():
+    with home.registry.changing():
         for version in staged.glob("*/"):
             if version.is_dir():
                 hidden = folder / f".{version.name}"

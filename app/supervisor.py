@@ -6,8 +6,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable
-from contextlib import ExitStack, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,10 @@ from prometheus_client.multiprocess import mark_process_dead
 
 from app import runtime
 from app.child import Chore, StopRequest, logger
+from app.handover import Handover
 from app.home import Home
+from app.home_folder import FOLLOWED
+from app.hosts.following import fetch_for_start
 from app.logs import start_logging
 from app.schedule import Schedule
 from event_log.manifest import LogDamaged
@@ -57,22 +60,26 @@ class _Kept:
 def supervise(home: Home, host: str, port: int, workers: int) -> None:
     """Serve until SIGTERM or SIGINT."""
     start_logging()
-    _ = home.config, home.api_key, home.metrics_key  # A fault in these ends the command here.
     with ExitStack() as stack:
+        stack.enter_context(_claim_folder(home))
+        if home.shared:
+            fetch_for_start(home, home.shared)
+        _ = home.config, home.api_key, home.metrics_key  # A fault in these ends the command here.
         listener = stack.enter_context(_listen(host, port))
-        try:
-            home.sync()
-        except StoreUnavailable as error:
-            logger.warning("Starting with static lists. %s", error)
-        except (OSError, LogDamaged) as error:  # The keeper goes on trying.
-            logger.error("Starting with live state as it was. %s", error)
+        _prepare_live_state(home)
         stop = StopRequest()
 
-        settings = {"SHORTLIST_HOME": str(home.folder), "SHORTLIST_REDIS_URL": home.redis_url}
+        settings = {
+            "SHORTLIST_HOME": str(home.folder),
+            "SHORTLIST_REDIS_URL": home.redis_url,
+            "SHORTLIST_STORAGE_URL": home.storage_url,
+        }
         # Metrics are sparse mapped files: on a full disk, a new label would kill its worker.
-        memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+        # The console's socket lies here too, and a long TMPDIR would not fit in its address.
+        memory = next((each for each in ("/dev/shm", "/tmp") if os.access(each, os.W_OK)), None)
         temp = stack.enter_context(tempfile.TemporaryDirectory(prefix="shortlist-", dir=memory))
         serving = os.environ | settings | runtime.ONE_THREAD | {"PROMETHEUS_MULTIPROC_DIR": temp}
+        serving[FOLLOWED] = "1"
         # A process that starts while the config file is bad uses this copy.
         good_config = Path(temp) / "shortlist.yaml"
         good_config.write_bytes(home.config_text)
@@ -90,6 +97,7 @@ def supervise(home: Home, host: str, port: int, workers: int) -> None:
             home.folder / "last-scheduled-training",
             time.time(),
             lambda: _python("app", "train", env=os.environ | settings),
+            home.sharing,
         )
         stack.callback(lambda: _stop([schedule.run] if schedule.run else []))
 
@@ -107,6 +115,32 @@ def supervise(home: Home, host: str, port: int, workers: int) -> None:
             with scheduling.attempt():
                 schedule.tick(time.time(), home.config.training.every_hours)
             time.sleep(TICK_SECONDS)
+
+
+@contextmanager
+def _claim_folder(home: Home) -> Iterator[None]:
+    """Servers on one machine can share a folder. Over NFS, one would read the other's late."""
+    boot = Path("/proc/sys/kernel/random/boot_id")  # Containers on one machine have the same.
+    machine = boot.read_text() if boot.exists() else socket.gethostname()
+    with closing(Handover(home.folder / "in-use" / "machine")) as claim:
+        claim.hold(machine)
+        if not claim.wait_for(machine, seconds=1):
+            raise ShortlistError(
+                f"Another machine is serving from {home.folder}. Give each a folder of its own, "
+                "and all the same SHORTLIST_STORAGE_URL and SHORTLIST_REDIS_URL."
+            )
+        yield
+
+
+def _prepare_live_state(home: Home) -> None:
+    if home.shared and home.snapshots.current():
+        return  # To check it takes the whole log. The keeper with the lease does.
+    try:
+        home.sync()
+    except StoreUnavailable as error:
+        logger.warning("Starting with static lists. %s", error)
+    except (OSError, LogDamaged) as error:  # The keeper goes on trying.
+        logger.error("Starting with live state as it was. %s", error)
 
 
 def _listen(host: str, port: int) -> socket.socket:

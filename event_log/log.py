@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 import polars as pl
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from event_log import segments
 from event_log.erasures import Erasures
@@ -133,6 +133,12 @@ class EventLog:
                 if any(self.rejected.glob("*")):
                     with self.changing():
                         purge_rejected(self.rejected, self.erasures)
+
+    def clear_staging(self) -> None:
+        """Delete what a killed import left here, which a purge on another host would not reach."""
+        if (folder := self.folder / "staging").exists():
+            with suppress(Timeout), FileLock(self.folder / "import.lock", blocking=False):
+                shutil.rmtree(folder, ignore_errors=True)
 
     def changing(self) -> AbstractContextManager[None]:
         """Surrounds a change to `rejected`, so that other hosts get it."""

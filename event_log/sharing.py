@@ -7,6 +7,18 @@ from typing import Protocol
 
 from filelock import FileLock
 
+from shortlist.errors import ShortlistError
+
+
+class LeaseLost(ShortlistError):
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"This host stalled, and another took over its `{name}` lease. Its unfinished change "
+            "was dropped: try again.",
+            code="store_unavailable",
+            status=503,
+        )
+
 
 class Lock(Protocol):
     """As much of `filelock.FileLock` as a lease is too."""

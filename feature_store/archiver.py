@@ -5,15 +5,22 @@ import uuid
 from collections import defaultdict
 
 from event_log.log import EventLog
+from event_log.manifest import Manifest
 from event_log.view import LogView
 from feature_store import journal, layout
 from feature_store.event_types import EventTypes
 from feature_store.snapshots import Snapshots, SnapshotUnreadable
 from feature_store.store import Store, StoreUnavailable
+from feature_store.trimming import trim_journal
 
 COMMIT_BYTES = 32 << 20
 # Entries this young are never trimmed, so that a worker that is a moment behind still finds them.
 KEPT_SECONDS = 10
+# A snapshot of up to this size is saved whenever it is behind. A larger one is saved once the
+# journal has a row for every BYTES_A_ROW of it, or once it is old.
+SMALL_BYTES = 4 << 20
+BYTES_A_ROW = 2000
+OLD_SECONDS = 3600
 
 
 def epoch_of(store: Store) -> str:
@@ -57,17 +64,31 @@ def refresh_and_trim(
     event_types: EventTypes,
     kept_seconds: float | None = None,
 ) -> None:
-    """Bring the snapshot up with the journal, then drop the entries that it and the log hold."""
+    """Bring the snapshot up with the journal, then drop the entries that it and the log hold.
+
+    A large snapshot waits for a journal that is worth its cost, unless `kept_seconds` is given.
+    """
     snapshot = snapshots.current()
     if snapshot is None or not snapshot.stamp.startswith(epoch):
         return
-    through = archived_offsets(log, epoch)
-    if any(through[partition] > offset for partition, offset in snapshot.offsets.items()):
+    through, rows = archived_offsets(log, epoch), mirrored_rows(Manifest.load(log.folder), epoch)
+    saved = {p: min(through[p], snapshot.offsets.get(p, 0)) for p in layout.MIRRORED}
+    is_due = any(through[partition] > offset for partition, offset in saved.items())
+    if kept_seconds is None and (size := snapshots.bytes_in(snapshot)) > SMALL_BYTES:
+        is_old = time.time() - max(saved.values()) / 1e6 > OLD_SECONDS
+        is_due &= is_old or (rows - snapshot.rows) * BYTES_A_ROW >= size
+        through |= saved  # Workers and other hosts go on starting from this one for a while.
+    if is_due:
         try:
             follower = snapshots.open(snapshot, event_types)
         except SnapshotUnreadable:
             return
         follower.catch_up(store)
-        snapshots.save(follower, snapshot.stamp)
+        snapshots.save(follower, snapshot.stamp, rows)
     old_enough = int((time.time() - (kept_seconds or KEPT_SECONDS)) * 1e6)
-    store.trim({partition: min(offset, old_enough) for partition, offset in through.items()})
+    trim_journal(store, {partition: min(at, old_enough) for partition, at in through.items()})
+
+
+def mirrored_rows(manifest: Manifest, epoch: str) -> int:
+    own = (segment for segment in manifest.segments if segment.origin == epoch)
+    return sum(segment.rows for segment in own if segment.table in ("events", "items"))

@@ -7,6 +7,7 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from event_log.manifest import flush_to_disk
+from event_log.sharing import Sharing
 from feature_store.event_types import EventTypes
 from feature_store.follower import Follower
 from feature_store.mirror import ItemMirror
@@ -21,11 +22,13 @@ class Snapshot(BaseModel, frozen=True):
     name: str
     stamp: str  # Of the sync that it descends from.
     offsets: dict[str, int]
+    rows: int = 0  # Of its epoch's events and item changes, how many the log had by then.
 
 
 class Snapshots:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, sharing: Sharing | None = None) -> None:
         self.folder = folder
+        self._sharing = sharing or Sharing()
         self._pointer = folder / "current.json"
 
     def current(self) -> Snapshot | None:
@@ -51,9 +54,23 @@ class Snapshots:
             ) from error
         return follower
 
-    def save(self, follower: Follower, stamp: str) -> None:
-        previous = self.current()
-        snapshot = Snapshot(name=uuid.uuid4().hex, stamp=stamp, offsets=follower.offsets)
+    def bytes_in(self, snapshot: Snapshot) -> int:
+        return sum(path.stat().st_size for path in (self.folder / snapshot.name).rglob("*"))
+
+    def save(self, follower: Follower, stamp: str, rows: int = 0) -> None:
+        snapshot = Snapshot(name=uuid.uuid4().hex, stamp=stamp, offsets=follower.offsets, rows=rows)
+        with self._sharing.changing("snapshots"):
+            previous = self.current()
+            self._write(snapshot, follower)
+            self.drop_earlier(but=previous)  # A worker may be loading that one.
+
+    def drop_earlier(self, but: Snapshot | None = None) -> None:
+        with self._sharing.changing("snapshots"):
+            kept = {self._pointer.name, *(each.name for each in (self.current(), but) if each)}
+            for old in [path for path in self.folder.iterdir() if path.name not in kept]:
+                shutil.rmtree(old.rename(self.folder / uuid.uuid4().hex))
+
+    def _write(self, snapshot: Snapshot, follower: Follower) -> None:
         folder = self.folder / snapshot.name
         draft = folder / self._pointer.name
         try:
@@ -66,9 +83,3 @@ class Snapshots:
             raise
         draft.replace(self._pointer)
         flush_to_disk(self.folder)
-        self.drop_earlier(but=previous)  # A worker may be loading that one.
-
-    def drop_earlier(self, but: Snapshot | None = None) -> None:
-        kept = {self._pointer.name, *(each.name for each in (self.current(), but) if each)}
-        for old in [path for path in self.folder.iterdir() if path.name not in kept]:
-            shutil.rmtree(old.rename(self.folder / uuid.uuid4().hex))

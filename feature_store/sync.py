@@ -4,9 +4,8 @@ It overwrites only what live writes never touch, so it can be repeated, and can 
 server. Callers take turns, also with the archiver.
 """
 
-import time
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, product
 
 import numpy as np
 import orjson
@@ -18,7 +17,7 @@ from event_log.manifest import Manifest
 from event_log.people import identities_in
 from event_log.view import LogView
 from feature_store import layout
-from feature_store.archiver import archived_offsets
+from feature_store.archiver import archived_offsets, mirrored_rows
 from feature_store.bases import note_bases, record_bases, replace_bases
 from feature_store.catalogue import Catalogue
 from feature_store.event_types import EventTypes
@@ -31,7 +30,7 @@ from feature_store.snapshots import Snapshots, SnapshotUnreadable
 from feature_store.store import Store
 
 # Raise it when a sync would build more from the same log, so that an upgrade syncs once.
-EDITION = 2
+EDITION = 3
 SLICE_ROWS = 500_000
 
 
@@ -55,13 +54,20 @@ def sync(
     store: Store, log: EventLog, epoch: str, snapshots: Snapshots, event_types: EventTypes
 ) -> None:
     stamp = stamp_of(log, epoch, event_types)  # Before the view: a later import syncs again.
-    began = time.time_ns() // 1000 - 10**6  # An erasure takes a moment to reach the disk.
+    hidden = log.erasures.pending()  # The view leaves these out.
     view, events = save_snapshot(log, epoch, stamp, snapshots, event_types)
 
     def erased_since() -> list[str]:
-        return [identity for identity, at in log.erasures.pending().items() if at > began]
+        return [
+            identity
+            for identity, at in log.erasures.pending().items()
+            if at != hidden.get(identity)
+        ]
 
     replace_bases(store, chain(record_bases(events), note_bases(view, epoch)), erased_since)
+    log.refresh()  # Another host's erasures may not have been known in time.
+    late = product(erased_since(), (layout.BASE, layout.BASE_NOTES))
+    store.delete([layout.key_of_visitor(each, part, store.is_cluster) for each, part in late])
     if log.erasures or view.manifest.expired_before:
         noted = (identities_in(table, view.stored(table)) for table in ("users", "merges"))
         sweep_tails(store, log.erasures, view.manifest.expired_before, kept=set(chain(*noted)))
@@ -77,7 +83,8 @@ def save_snapshot(
     mirror = ItemMirror(event_types)
     mirror.catalogue = _build_catalogue(view, events.item_ids, snapshots, event_types)
     _count_events(mirror, events)
-    snapshots.save(Follower(mirror, archived_offsets(view, epoch)), stamp)
+    follower = Follower(mirror, archived_offsets(view, epoch))
+    snapshots.save(follower, stamp, mirrored_rows(view.manifest, epoch))
     return view, events
 
 

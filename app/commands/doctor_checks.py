@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 
+from app.commands.doctor_hosts import check_bucket, check_hosts
 from app.commands.doctor_keys import check_keys
 from app.commands.safety_checks import check_safety
 from app.home import Home
@@ -18,6 +19,11 @@ LOW_DISK_BYTES = 1 << 30
 
 
 def examine(home: Home) -> Iterator[Finding]:
+    try:
+        yield from check_bucket(home)
+    except (ShortlistError, OSError) as error:
+        yield Finding("bucket", "error", str(error), "The rest is checked once that is mended.")
+        return
     event_types = set(BUILT_IN)
     try:
         event_types |= home.event_types.by_name.keys()
@@ -34,6 +40,7 @@ def examine(home: Home) -> Iterator[Finding]:
         yield from _trials(home)
         advice = "Start the store, mend SHORTLIST_REDIS_URL, or free some disk."
         yield from _or_error("store", _store(home), advice)
+        yield from _or_error("hosts", check_hosts(home), advice)
         yield from _or_error("safety", check_safety(home), "See docs/faults.md.")
     yield from _disk(home)
     advice = "Run `shortlist train`, or `shortlist models rollback`."

@@ -1,0 +1,151 @@
+"""Objects under one prefix of an S3 bucket. A failure is one line that names its cause."""
+
+import errno
+import re
+import time
+import uuid
+from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from email.utils import parsedate_to_datetime
+from functools import cached_property
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from shortlist.errors import ShortlistError
+
+RACERS = 3
+_URL = re.compile(r"s3://([\w.-]+)((?:/[^/?#*\[\]]+)*)/?")
+_CLIENT = {"connect_timeout": 3, "read_timeout": 10, "retries": {"total_max_attempts": 2}}
+_KEYS = "Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+_MENDS = {
+    "NoSuchBucket": "Create the bucket, or check SHORTLIST_STORAGE_URL.",
+    "InvalidBucketName": "Check SHORTLIST_STORAGE_URL.",
+    "AccessDenied": "The credentials need to list the bucket, and to get, put and delete objects.",
+    **dict.fromkeys(("InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken"), _KEYS),
+    **dict.fromkeys(("NoCredentialsError", "PartialCredentialsError"), _KEYS),
+}
+_MISSING = ("NoSuchKey",)
+_UNMET = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
+
+
+class BucketUnavailable(ShortlistError):
+    """The bucket did not answer, or refused. A write that raised this may still be stored."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, code="store_unavailable", status=503)
+
+
+class Stored(NamedTuple):
+    content: bytes
+    etag: str
+    now: float  # By the bucket's clock, in whole seconds.
+
+
+class Bucket:
+    """The endpoint and the credentials are wherever the AWS tools look for them."""
+
+    def __init__(self, url: str) -> None:
+        if not (parts := _URL.fullmatch(url)):
+            raise ShortlistError(
+                "SHORTLIST_STORAGE_URL is not a bucket's address. Write it as s3://BUCKET/PREFIX, "
+                "and put the server's own address in AWS_ENDPOINT_URL."
+            )
+        if not find_spec("s3fs"):
+            raise ShortlistError(
+                "SHORTLIST_STORAGE_URL needs an extra: `pip install '.[s3]'` in Shortlist's source."
+            )
+        self.url = url.rstrip("/")
+        self._name, self._prefix = parts[1], f"{parts[2]}/".lstrip("/")
+
+    def read(self, name: str) -> Stored | None:
+        from fsspec.asyn import sync
+
+        with self._explained(unless=_MISSING):
+            reply = self._call("get_object", name)
+            date = reply["ResponseMetadata"]["HTTPHeaders"].get("date")
+            now = parsedate_to_datetime(date).timestamp() if date else time.time()
+            return Stored(sync(self._files.loop, reply["Body"].read), reply["ETag"], now)
+        return None
+
+    def replace(self, name: str, content: bytes, etag: str | None) -> bool:
+        """Write only over the version with this ETag; with None, only if there is no object."""
+        condition = {"IfMatch": etag} if etag else {"IfNoneMatch": "*"}
+        with self._explained(unless=_UNMET):
+            self._call("put_object", name, Body=content, **condition)
+            return True
+        return False
+
+    def write(self, name: str, content: bytes) -> None:
+        with self._explained():
+            self._call("put_object", name, Body=content)
+
+    def upload(self, path: Path, name: str) -> None:
+        with self._explained():
+            self._files.put_file(str(path), self._path(name), max_concurrency=2)
+
+    def download(self, name: str, path: Path) -> bool:
+        """Says whether there was such an object."""
+        with self._explained(unless=_MISSING):
+            self._files.get_file(self._path(name), str(path), max_concurrency=1)
+            return True
+        return False
+
+    def names(self, folder: str) -> set[str]:
+        with self._explained():
+            return {f"{folder}/{Path(path).name}" for path in self._files.find(self._path(folder))}
+
+    def delete(self, names: Collection[str]) -> None:
+        with self._explained():
+            for name in names:
+                self._call("delete_object", name)
+
+    def keeps_old_versions(self) -> bool:
+        """False also if the credentials may not ask."""
+        with suppress(BucketUnavailable), self._explained():
+            reply = self._files.call_s3("get_bucket_versioning", Bucket=self._name)
+            return reply.get("Status") == "Enabled"
+        return False
+
+    def require_conditional_writes(self, in_a_race: bool) -> None:
+        """Some servers ignore the conditions, and some check them before the write, not with it."""
+        name, racers = f"probes/{uuid.uuid4().hex}", RACERS if in_a_race else 1
+        with ThreadPoolExecutor(racers) as pool:
+            made = sum(pool.map(lambda n: self.replace(name, b"%d" % n, None), range(racers)))
+        wrongly = self.replace(name, b"again", None) or self.replace(name, b"", f'"{"0" * 32}"')
+        self.delete([name])
+        if made > 1 or wrongly:
+            raise ShortlistError(
+                f"The server of {self.url} does not enforce conditional writes (If-Match and "
+                "If-None-Match), so hosts could overwrite each other. Upgrade it, or use another."
+            )
+
+    @cached_property
+    def _files(self) -> Any:
+        from s3fs import S3FileSystem
+
+        files = S3FileSystem(
+            config_kwargs=_CLIENT, use_listings_cache=False, skip_instance_cache=True
+        )
+        files.retries = 1  # On top of botocore's own.
+        return files
+
+    def _call(self, operation: str, name: str, **more: object) -> Any:
+        return self._files.call_s3(operation, Bucket=self._name, Key=self._prefix + name, **more)
+
+    def _path(self, name: str) -> str:
+        return f"{self._name}/{self._prefix}{name}"
+
+    @contextmanager
+    def _explained(self, unless: Collection[str] = ()) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # Four libraries raise their own kinds.
+            if isinstance(error, OSError) and (error.filename or error.errno == errno.ENOSPC):
+                raise  # Of this host's disk.
+            reply = getattr(error.__cause__, "response", None)
+            reason = reply["Error"].get("Code") if isinstance(reply, dict) else type(error).__name__
+            if reason not in unless:
+                mend = _MENDS.get(reason, "Start its server, or check AWS_ENDPOINT_URL.")
+                raise BucketUnavailable(f"Cannot use {self.url} ({reason}). {mend}") from error

@@ -1,0 +1,178 @@
+"""Keeps one part of the home folder equal to its listing in the bucket."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext, suppress
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import NamedTuple
+
+from filelock import FileLock
+from pydantic import BaseModel, TypeAdapter
+
+from app.hosts import entries
+from app.hosts.bucket import BucketUnavailable
+from app.hosts.entries import Entry
+from app.hosts.head import Head, HeadFile
+from event_log.manifest import replace_durably
+
+TRANSFERS = 4
+_LISTING = TypeAdapter(dict[str, Entry])
+
+
+class Layout(NamedTuple):
+    folder: str
+    patterns: Sequence[str]  # A file that names others comes after them.
+    readers_lock: str = ""
+
+
+class Held(BaseModel):
+    """What this host last knew the part to be."""
+
+    listing: str = ""
+    entries: dict[str, Entry] = {}
+    signatures: dict[str, str] = {}  # Of the local copies.
+    is_whole: bool = False  # Not after a partial pull, or a change that may not have been shared.
+
+    @property
+    def objects(self) -> set[str]:
+        return {self.listing, *(entry.object for entry in self.entries.values())} - {""}
+
+
+class Part:
+    """`pull`, `upload` and `note` are for the holder of `lock()`."""
+
+    def __init__(
+        self, name: str, layout: Layout, home: Path, records: Path, head: HeadFile
+    ) -> None:
+        self.name, self.folder = name, home / layout.folder
+        self._layout, self._head, self._bucket = layout, head, head.bucket
+        self._record = records / f"{name}.json"
+
+    def lock(self) -> FileLock:
+        return FileLock(self._record.with_suffix(".cache"))
+
+    def held(self) -> Held:
+        try:
+            return Held.model_validate_json(self._record.read_bytes())
+        except (FileNotFoundError, ValueError):
+            return Held()
+
+    def note(self, held: Held) -> None:
+        replace_durably(self._record, held.model_dump_json().encode())
+
+    def is_behind(self, head: Head) -> bool:
+        held = self.held()
+        return not held.is_whole or held.listing != head.listings.get(self.name, "")
+
+    def signatures(self) -> dict[str, str]:
+        """Of the files that are here now."""
+        paths = (path for pattern in self._layout.patterns for path in self.folder.glob(pattern))
+        return {str(p.relative_to(self.folder)): entries.signature_of(p) for p in paths}
+
+    def pull(self, head: Head, only: str = "*") -> Held:
+        """Become what the bucket lists, as of `head` or later. Local changes are undone."""
+        before, here = self.held(), self.signatures()
+        sound = {
+            name: entry
+            for name, entry in before.entries.items()
+            if name in here and here[name] == before.signatures.get(name)
+        }
+        is_intact = before.is_whole and sound.keys() == before.entries.keys() == here.keys()
+        if is_intact and before.listing == head.listings.get(self.name, ""):
+            return before
+        with self._scratch() as scratch:
+            listing, listed, fetched = self._fetch(sound, only, scratch)
+            gone = here.keys() - listed.keys() if only == "*" else set()
+            self._install(fetched, here, gone, scratch)
+        signatures = {name: here[name] for name in listed if listed[name] == sound.get(name)}
+        signatures |= {name: entries.signature_of(self.folder / name) for name in fetched}
+        held = Held(listing=listing, entries=listed, signatures=signatures, is_whole=only == "*")
+        self.note(held)
+        return held
+
+    def upload(self, before: Held, turn: int) -> Held:
+        """Store what has changed here, and a listing. It counts only once the head names that."""
+        here = self.signatures()
+        if here == before.signatures:
+            return before.model_copy(update={"is_whole": True})
+
+        def entry_of(name: str) -> Entry:
+            if here[name] == before.signatures.get(name):
+                return before.entries[name]
+            stored = entries.object_name(self.name, turn, name)
+            return entries.upload(self._bucket, self.folder / name, stored, scratch)
+
+        with self._scratch() as scratch, ThreadPoolExecutor(TRANSFERS) as pool:
+            listed = dict(zip(here, pool.map(entry_of, here), strict=True))
+        listing = entries.object_name(self.name, turn, "listing.json")
+        self._bucket.write(listing, _LISTING.dump_json(listed))
+        return Held(listing=listing, entries=listed, signatures=here, is_whole=True)
+
+    def _fetch(
+        self, sound: dict[str, Entry], only: str, scratch: Path
+    ) -> tuple[str, dict[str, Entry], dict[str, Path]]:
+        """A writer may delete an object meanwhile; then there is a newer listing to go by."""
+        paths: dict[Entry, Path] = {}
+
+        def download(entry: Entry) -> bool:
+            paths[entry] = scratch / Path(entry.object).name
+            return entries.download(self._bucket, entry, paths[entry])
+
+        listing, listed, wanted = None, None, {}
+        while listing != (latest := self._head.read().listings.get(self.name, "")):
+            listing, listed = latest, self._read_listing(latest)
+            wanted = {
+                name: entry
+                for name, entry in (listed or {}).items()
+                if entry != sound.get(name) and fnmatch(name, only)
+            }
+            with ThreadPoolExecutor(TRANSFERS) as pool:
+                have_come = list(pool.map(download, {*wanted.values()} - paths.keys()))
+            if listed is not None and all(have_come):
+                break
+        if listed is None:
+            raise BucketUnavailable(
+                f"{self._bucket.url}/{listing} is missing or damaged. Put it back, or move a "
+                "host's folder into a new prefix, as docs/several-hosts.md shows."
+            )
+        return latest, listed, {name: paths[entry] for name, entry in wanted.items()}
+
+    def _read_listing(self, listing: str) -> dict[str, Entry] | None:
+        if not listing:
+            return {}
+        with suppress(ValueError):
+            if stored := self._bucket.read(listing):
+                listed = _LISTING.validate_json(stored.content)
+                return listed if all(".." not in name.split("/") for name in listed) else None
+        return None
+
+    def _install(
+        self, fetched: dict[str, Path], here: dict[str, str], gone: set[str], scratch: Path
+    ) -> None:
+        """Each file or folder comes and goes in one rename, so readers may keep theirs open."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        lock = self._layout.readers_lock
+        with FileLock(self.folder / lock) if lock else nullcontext():
+            for pattern in self._layout.patterns:
+                for name in (name for name in fetched if fnmatch(name, pattern)):
+                    path = self.folder / name
+                    if path.is_dir():
+                        path.rename(scratch / f"old-{path.name}")
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    if entries.signature_of(fetched[name]) != here.get(name):
+                        fetched[name].replace(path)
+            for name in gone:
+                with suppress(FileNotFoundError):
+                    (self.folder / name).rename(scratch / f"old-{Path(name).name}")
+
+    @contextmanager
+    def _scratch(self) -> Iterator[Path]:
+        folder = self._record.with_suffix(".scratch")
+        shutil.rmtree(folder, ignore_errors=True)  # A killed process leaves it behind.
+        folder.mkdir()
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
