@@ -1,11 +1,10 @@
 """The models that experiments' variants name, which a worker serves beside the promoted one."""
 
-import asyncio
 import logging
 import time
 
 from app.home import Home
-from feature_store.follower import Follower
+from app.loading import Loaded, Loader
 from feature_store.snapshots import Snapshot
 from feature_store.store import Store
 from pipeline.scorer import Scorer
@@ -20,55 +19,38 @@ class PinnedModels:
 
     def __init__(self, home: Home) -> None:
         self._home = home
-        self.scorers: dict[str, Scorer] = {}
-        self._followers: dict[str, Follower] = {}
-        self._stamps: dict[str, str | None] = {}
+        self._loaded: dict[str, Loaded] = {}
         self._refused_until: dict[str, float] = {}
 
-    def catch_up(self, store: Store) -> None:
-        for follower in self._followers.values():
-            follower.catch_up(store)
+    @property
+    def scorers(self) -> dict[str, Scorer]:
+        return {version: loaded.scorer for version, loaded in self._loaded.items()}
 
-    async def check(self, store: Store) -> bool:
-        """Loads and drops models to match the config. Says whether `scorers` changed."""
+    def catch_up(self, store: Store) -> None:
+        for loaded in self._loaded.values():
+            loaded.follower.catch_up(store)
+
+    async def check(self, loader: Loader) -> list[Loaded] | None:
+        """Loads and drops models to match the config. If `scorers` changed, gives what went."""
         wanted = self._home.config.pinned_models()
         snapshot = self._home.snapshots.current() if wanted else None
         # One change at a time, so that nothing is served from a mirror that is no longer followed.
         for version in wanted:
-            if self._is_due(version, snapshot) and await self._load(version, snapshot, store):
-                return True
-        dropped = self.scorers.keys() - wanted
-        for version in dropped:
-            del self.scorers[version], self._followers[version], self._stamps[version]
-        return bool(dropped)
+            former = self._loaded.get(version)
+            is_due = former is None or former.is_due(snapshot)
+            if is_due and await self._load(loader, version, snapshot):
+                return [former] if former else []
+        return [self._loaded.pop(version) for version in self._loaded.keys() - wanted] or None
 
-    def _is_due(self, version: str, snapshot: Snapshot | None) -> bool:
+    async def _load(self, loader: Loader, version: str, snapshot: Snapshot | None) -> bool:
         if time.monotonic() < self._refused_until.get(version, 0):
             return False
-        if version not in self.scorers or self._followers[version].has_gap:
-            return True
-        return snapshot is not None and snapshot.stamp != self._stamps[version]
-
-    async def _load(self, version: str, snapshot: Snapshot | None, store: Store) -> bool:
-        home = self._home
-
-        def prepare() -> tuple[Scorer, Follower]:
-            model = home.registry.load(version)
-            follower = home.snapshots.open(snapshot, home.event_types)
-            follower.catch_up(store)
-            scorer = Scorer(model, follower.mirror)
-            scorer.warm_up()
-            return scorer, follower
-
         try:
-            scorer, follower = await asyncio.to_thread(prepare)
-            follower.catch_up(store)
+            self._loaded[version] = await loader.load(version, snapshot, self._loaded.get(version))
         except Exception as error:
             if version not in self._refused_until:
                 logger.error("An experiment waits for model %s: %s", version, error)
             self._refused_until[version] = time.monotonic() + RETRY_SECONDS
             return False
         self._refused_until.pop(version, None)
-        self.scorers[version], self._followers[version] = scorer, follower
-        self._stamps[version] = snapshot.stamp if snapshot else None
         return True

@@ -1,27 +1,15 @@
 """Gives a running worker each new model, snapshot and config."""
 
-import asyncio
-import ctypes
 import logging
 import time
 from collections.abc import Sequence
-from contextlib import suppress
-
-import numpy as np
 
 from app import metrics
+from app.loading import Loaded, Loader, let_go
 from app.service import Service
-from feature_store.event_types import EventTypes
-from feature_store.follower import Follower
-from feature_store.mirror import ItemMirror
-from feature_store.records import RECORD, UserState, pack
 from feature_store.snapshots import Snapshot, SnapshotUnreadable
 from feature_store.store import StoreUnavailable
-from pipeline.model import Model
-from pipeline.recommender import Recommender
-from pipeline.scorer import Scorer
 from shortlist.errors import ShortlistError
-from shortlist.recommendations import RecommendRequest
 
 RETRY_SECONDS = 60
 
@@ -34,8 +22,8 @@ class Reloader:
     def __init__(self, service: Service) -> None:
         self._service = service
         self._home = service.home
-        self._model: Model | None = None
-        self._snapshot: Snapshot | None = None
+        self._loader = Loader(service.home, service.store)
+        self._loaded: Loaded | None = None
         self._refused_until: dict[str | None, float] = {}
 
     async def check(self) -> None:
@@ -48,12 +36,14 @@ class Reloader:
                 break
             if await self._try_model(version, snapshot):
                 return
-        if self._needs(snapshot):
+        if self._loaded is None or self._loaded.is_due(snapshot):
             await self._load(self._service.model_version, snapshot)
             metrics.RELOADS.labels("snapshot", "loaded").inc()
         service = self._service
-        if await service.pinned.check(service.store):
+        replaced = await service.pinned.check(self._loader)
+        if replaced is not None:
             service.switch(service.scorer, service.follower, service.model_version)
+            await let_go(replaced)
 
     def _wanted_versions(self) -> Sequence[str | None]:
         """The promoted version; and, for a worker with no model to keep, those before it."""
@@ -61,7 +51,7 @@ class Reloader:
             latest_first = self._home.registry.promoted_versions()[::-1]
         except (ShortlistError, OSError):
             return []
-        return (latest_first[:1] or [None]) if self._model else latest_first
+        return (latest_first[:1] or [None]) if self._service.model_version else latest_first
 
     async def _try_model(self, version: str | None, snapshot: Snapshot | None) -> bool:
         if time.monotonic() < self._refused_until.get(version, 0):
@@ -94,59 +84,11 @@ class Reloader:
         metrics.RELOADS.labels("config", "loaded").inc()
         logger.info("Reloaded the config.")
 
-    def _needs(self, snapshot: Snapshot | None) -> bool:
-        if not self._service.ready.is_set():
-            return True
-        if snapshot is None or snapshot == self._snapshot:
-            return False
-        # New event weights come this way too: they are part of the stamp.
-        is_rebuilt = self._snapshot is None or snapshot.stamp != self._snapshot.stamp
-        return is_rebuilt or self._service.follower.has_gap
-
     async def _load(self, version: str | None, snapshot: Snapshot | None) -> None:
-        model, scorer, follower = await asyncio.to_thread(self._prepare, version, snapshot)
-        self._catch_up(follower)
-        self._service.switch(scorer, follower, version)
-        self._model, self._snapshot = model, snapshot
+        service = self._service
+        loaded = await self._loader.load(version, snapshot, self._loaded, service.ready.is_set())
+        service.switch(loaded.scorer, loaded.follower, version)
+        replaced, self._loaded = [self._loaded] if self._loaded else [], loaded
         self._home.model_handover.hold(version)
         self._home.snapshot_handover.hold(snapshot.stamp if snapshot else None)
-        await asyncio.to_thread(_return_freed_memory)
-
-    def _catch_up(self, follower: Follower) -> None:
-        try:
-            follower.catch_up(self._service.store)
-        except StoreUnavailable:
-            # A snapshot alone may lack changes that the old mirror has, such as a deleted item.
-            if self._service.ready.is_set():
-                raise
-
-    def _prepare(
-        self, version: str | None, snapshot: Snapshot | None
-    ) -> tuple[Model | None, Scorer, Follower]:
-        home, model = self._home, self._model
-        follower = home.snapshots.open(snapshot, home.event_types)
-        self._catch_up(follower)
-        if version != self._service.model_version:
-            model = home.registry.load(version) if version else None
-        scorer = Scorer(model, follower.mirror)
-        scorer.warm_up()
-        _warm_up_writes(home.event_types)
-        recommender = Recommender(scorer, home.config)
-        for state in (UserState(), None):
-            with suppress(ShortlistError):
-                recommender.recommend(RecommendRequest(), state)
-        self._catch_up(follower)  # So that little is left to do on the event loop.
-        return model, scorer, follower
-
-
-def _return_freed_memory() -> None:
-    """glibc keeps the old mirror's pages, and a larger one cannot use them, so they add up."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
-
-
-def _warm_up_writes(event_types: EventTypes) -> None:
-    """Compile the kernels that the first write would otherwise wait for."""
-    mirror = ItemMirror(event_types)
-    mirror.catalogue.mention(map(str, range(100)))
-    mirror.apply_events(np.ones(1, np.int64), np.frombuffer(pack("0", "view", 1, None), RECORD))
+        await let_go(replaced)

@@ -61,6 +61,10 @@ class Activity:
         liked = (weights > 0) & is_news
         self.recent.add(visitor_keys[liked], rows[liked], times[liked])
 
+    def rebase(self) -> None:
+        """Rescales all the counters now, so that no event needs to for hours."""
+        self.counters.rebase(self.clock.reading(self.latest))
+
     def renumber(self, old_rows: np.ndarray) -> None:
         self.reserve(len(old_rows))
         new_rows = inverse_of(old_rows)

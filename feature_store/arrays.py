@@ -54,6 +54,12 @@ def grown(array: np.ndarray, size: int, fill: float) -> np.ndarray:
     return larger
 
 
+def update_rows(array: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
+    """Writes only the rows that differ, since a write unshares a page of a mapped array."""
+    differs = (array[rows] != values).any(axis=tuple(range(1, array.ndim)))
+    array[rows[differs]] = values[differs]
+
+
 def inverse_of(order: np.ndarray) -> np.ndarray:
     """Each row's place in a permutation of the rows."""
     places = np.empty(len(order), np.int32)
@@ -101,7 +107,7 @@ class Texts:
         return text
 
     def __setitem__(self, index: int, text: bytes) -> None:
-        self._changed[index] = text
+        self._changed[index] = bytes(memoryview(text))  # Each of orjson's keeps a buffer of 4 KB.
 
     def packed(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """All `count` strings, as the constructor takes them."""

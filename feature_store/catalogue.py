@@ -294,6 +294,8 @@ class Catalogue:
         # Folders are numbered, because an attribute's name may be any text.
         for number, column in enumerate(self.columns.values()):
             save_arrays(folder / str(number), column.arrays(self.variant_count))
+        if self.lookup and self.lookup.version == self.version:
+            save_arrays(folder / "lookup", self.lookup.arrays)
         types = {name: sorted(column.types) for name, column in self.columns.items()}
         facts = {"version": self.version, "has_catalogue": self._has_catalogue, "columns": types}
         (folder / "catalogue.json").write_bytes(orjson.dumps(facts))
@@ -314,4 +316,6 @@ class Catalogue:
         catalogue.product_count = len(catalogue.product_keys)
         catalogue.version, catalogue._has_catalogue = facts["version"], facts["has_catalogue"]
         catalogue.revisions = Revisions(catalogue.version)
+        if lookup := load_arrays(folder / "lookup"):
+            catalogue.lookup = Lookup(catalogue, lookup)
         return catalogue

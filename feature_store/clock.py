@@ -51,19 +51,23 @@ class Clock:
         self.pauses = arrays.get("pauses", np.zeros((1, 2), np.int64))
         # The time of the latest event, and the gap before it.
         self._state = arrays.get("state", np.zeros(2, np.int64))
-        self.latest = int(self._state[0])
+        self._read_state()
 
     def advance(self, times: np.ndarray, moves: np.ndarray | None = None) -> np.ndarray:
         """The clock's reading at each Unix time. Those in `moves` (by default, all) move it on."""
         moves = np.ones(len(times), np.bool_) if moves is None else moves
         self.pauses, readings = _advance(self.pauses, self._state, times, moves)
-        self.latest = int(self._state[0])
+        self._read_state()
         return readings
 
     def reading(self, now: float) -> int:
         """What an event at `now` would find. It is never before the latest event."""
-        gap = _counted(max(0, int(now) - self.latest), self._state[1])
-        return self.latest - int(self.pauses[-1, 1]) + gap
+        gap = _counted.py_func(max(0, int(now) - self.latest), self._last_gap)
+        return self._latest_reading + gap
+
+    def _read_state(self) -> None:
+        self.latest, self._last_gap = self._state.tolist()
+        self._latest_reading = self.latest - int(self.pauses[-1, 1])
 
     def arrays(self) -> Arrays:
         return {"pauses": self.pauses, "state": self._state}

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from feature_store.activity import Activity
+from feature_store.arrays import Arrays, load_arrays, save_arrays
 from feature_store.catalogue import Catalogue
 from feature_store.event_types import EventTypes
 
@@ -16,6 +17,8 @@ class ItemMirror:
         self.event_types = event_types
         self.catalogue = Catalogue()
         self.activity = Activity()
+        self.derived: Arrays = {}
+        """What a model has made of it, to be saved with it."""
 
     def apply_events(self, visitor_keys: np.ndarray, records: np.ndarray) -> None:
         """Counts a batch of events. Those on items never mentioned or listed are ignored."""
@@ -33,10 +36,13 @@ class ItemMirror:
     def save(self, folder: Path) -> None:
         self.catalogue.save(folder / "catalogue")
         self.activity.save(folder / "activity")
+        if self.derived:
+            save_arrays(folder / "derived", self.derived)
 
     @classmethod
     def load(cls, folder: Path, event_types: EventTypes) -> "ItemMirror":
         mirror = cls(event_types)
         mirror.catalogue = Catalogue.load(folder / "catalogue")
         mirror.activity = Activity(folder / "activity")
+        mirror.derived = load_arrays(folder / "derived")
         return mirror

@@ -32,7 +32,6 @@ from retrieval.traits import Traits
 from retrieval.trend import EVEN_MIX
 from shortlist.errors import ShortlistError
 
-
 # With no model, a catalogue up to this size has its facets chosen afresh as it fills.
 _RECHOSEN_UP_TO = 20_000
 

@@ -46,7 +46,7 @@ class Mask:
         self.variants, self.products = self._room[:variants], np.asarray(self.rows)
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def _flag_products(variants: np.ndarray, product_of: np.ndarray, products: np.ndarray) -> None:
     for row in range(len(products)):
         products[row] = False

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from feature_store.arrays import Arrays, grown
+from feature_store.arrays import Arrays, grown, update_rows
 from feature_store.catalogue import Catalogue
 from feature_store.searches import CODES
 from retrieval.embedder import LONGEST_TEXT, Embedder
@@ -31,7 +31,7 @@ class Traits:
     `facets[row, facet]` holds codes. `numbers[row]` is NaN where missing. `tokens[row]` holds
     the codes of the rarest words and facet values, and `token_weights[row]` their IDF, scaled to
     length 1. With no `idf`, it is counted from the catalogue as it stands. `embeddings[row]` is
-    the embedder's vector. `saved` is another's `arrays()`, of the catalogue as it stands.
+    the embedder's vector. `saved` is another's `arrays()`, of this catalogue then or earlier.
     """
 
     def __init__(
@@ -54,12 +54,12 @@ class Traits:
         if saved:
             for name in _BY_ROW:
                 setattr(self, name, saved[name])
-            self._version, self._waiting = catalogue.version, saved["waiting"]
+            self._version, self._waiting = saved["version"].item(), saved["waiting"]
         self.refresh(0 if saved else CHARACTERS_AT_FIRST)
 
     def arrays(self) -> Arrays:
         by_row = {name: getattr(self, name)[: self.catalogue.product_count] for name in _BY_ROW}
-        return by_row | {"waiting": self._waiting}
+        return by_row | {"waiting": self._waiting, "version": np.array([self._version])}
 
     def refresh(self, characters: int = CHARACTERS_AT_A_TIME) -> np.ndarray:
         """Reads the products that changed since the last call, and returns their rows."""
@@ -73,10 +73,11 @@ class Traits:
         if not len(self.idf):
             self.idf = _idf_of([codes for _, codes in chunks], count)
         for rows, codes in chunks:
-            self.tokens[rows] = tokens = _rarest(codes, self.idf)
+            tokens = _rarest(codes, self.idf)
             weights = self.idf[tokens]
             lengths = np.linalg.norm(weights, axis=1, keepdims=True)
-            self.token_weights[rows] = weights / np.maximum(lengths, 1e-9)
+            update_rows(self.tokens, rows, tokens)
+            update_rows(self.token_weights, rows, weights / np.maximum(lengths, 1e-9))
         return self._embed(changed, characters) if self.embedder.size else changed
 
     def likeness(self, row: int, others: np.ndarray) -> np.ndarray:
@@ -93,7 +94,7 @@ class Traits:
         for variants, rows in self._chunks(due, _EMBEDDED_CHUNK):
             documents = [self.catalogue.attributes_of(variant) for variant in variants.tolist()]
             vectors, waits, characters = self.embedder.embed(documents, self.recipe, characters)
-            self.embeddings[rows] = vectors
+            update_rows(self.embeddings, rows, vectors)
             waiting.append(rows[waits])
         self._waiting = np.concatenate([*waiting, later[~np.isin(later, changed)]])
         self.is_behind = len(self._waiting) > 0
@@ -117,7 +118,8 @@ class Traits:
 
     def _read(self, variants: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Sets the rows' facets and numbers. Returns the codes of their facet values and words."""
-        self.facets[rows] = facets = self._read_facets(variants)
+        facets = self._read_facets(variants)
+        update_rows(self.facets, rows, facets)
         for place, name in enumerate(self.recipe.numbers):
             if name in self.catalogue.columns:
                 self.numbers[rows, place] = self.catalogue.numbers(name, variants)

@@ -54,7 +54,7 @@ def _first_allowed(rows: np.ndarray, allowed: np.ndarray, count: int) -> np.ndar
     return found[:size]
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def _arrival_times(
     listed_at: np.ndarray, first_variant: np.ndarray, opens: np.ndarray, rows: np.ndarray
 ) -> np.ndarray:
