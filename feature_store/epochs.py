@@ -13,7 +13,7 @@ from feature_store.store import FENCE, Store, StoreUnavailable, head_key
 logger = logging.getLogger("shortlist")
 
 
-def sound_epoch(store: Store, log: EventLog, settings: StoreSettings | None = None) -> str:
+def sound_epoch(store: Store, log: EventLog, settings: StoreSettings) -> str:
     """The store's epoch, once the store holds every write of it that the log does."""
     if needs_fresh_start(store, log):
         logger.error("The store is emptied, and rebuilt from the log.")
@@ -23,7 +23,7 @@ def sound_epoch(store: Store, log: EventLog, settings: StoreSettings | None = No
     if store.is_cluster:  # A node that came back empty lacks its copies.
         with suppress(StoreUnavailable):  # A full Redis must still be archived.
             store.put_many({layout.EPOCH: epoch.encode()})
-    mend(store, log, epoch, settings or StoreSettings())
+    mend(store, log, epoch, settings)
     return epoch
 
 

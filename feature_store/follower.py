@@ -6,11 +6,11 @@ import numpy as np
 import orjson
 
 from feature_store import journal, layout
-from feature_store.keys import key_of, visitor_of
+from feature_store.keys import key_of
 from feature_store.mirror import ItemMirror
 from feature_store.records import RECORD
 from feature_store.store import Entry, Store, StoreUnavailable, head_key
-from feature_store.writer import record_of
+from feature_store.writer import record_of, visitor_in
 
 # By whether the store is a cluster: the partitions that a mirror follows, and their heads' keys.
 _FOLLOWED = [
@@ -48,13 +48,12 @@ class Follower:
             attributes = change["attributes"] and orjson.loads(change["attributes"])
             catalogue.change(change["id"], attributes, change["received"] / 1e6)
         if events := _rows("events", entries):
-            catalogue.mention(dict.fromkeys(event["item_id"] for event in events))
-            visitors = (visitor_of(row.get("user_id"), row.get("anonymous_id")) for row in events)
             latest = mirror.activity.latest
-            mirror.apply_events(
-                np.array([key_of(visitor or "") for visitor in visitors], np.int64),
-                np.frombuffer(b"".join([record_of(event, latest) for event in events]), RECORD),
-            )
+            records = np.frombuffer(b"".join([record_of(row, latest) for row in events]), RECORD)
+            unknown = np.flatnonzero(catalogue.rows.find_all(records["item"]) < 0)
+            catalogue.mention(dict.fromkeys(events[index]["item_id"] for index in unknown))
+            visitors = [key_of(visitor_in(row)) for row in events]
+            mirror.apply_events(np.array(visitors, np.int64), records)
 
 
 def _rows(table: str, entries: Sequence[Entry]) -> list[dict]:

@@ -17,7 +17,7 @@ def line(row: Mapping[str, Any]) -> bytes:
 
 
 def rows_of(lines: bytes) -> list[dict[str, Any]]:
-    return [orjson.loads(text) for text in lines.splitlines()]
+    return orjson.loads(b"[%b]" % lines[:-1].replace(b"\n", b","))
 
 
 def frame_of(table: str, lines: bytes) -> pl.DataFrame:

@@ -3,6 +3,7 @@
 import math
 import struct
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from feature_store.keys import key_of, keys_of
 
 RECORD = np.dtype([("item", "<i8"), ("time", "<u4"), ("kind", "<u2"), ("value", "<f2")])
 _PACKED = struct.Struct("<qIHe")
+_kind_of = lru_cache(256)(kind_of)
 _LAST_SECOND = 2**32 - 1
 _LARGEST_VALUE = float(np.finfo(np.float16).max)
 
@@ -37,9 +39,12 @@ class UserState:
 
 
 def pack(item_id: str, event: str, seconds: float, value: float | None) -> bytes:
-    value = math.nan if value is None else min(max(value, -_LARGEST_VALUE), _LARGEST_VALUE)
-    time = max(0, min(int(seconds), _LAST_SECOND))
-    return _PACKED.pack(key_of(item_id), time, kind_of(event), value)
+    if value is None:
+        value = math.nan
+    elif abs(value) > _LARGEST_VALUE:
+        value = math.copysign(_LARGEST_VALUE, value)
+    time = 0 if seconds < 0 else _LAST_SECOND if seconds > _LAST_SECOND else int(seconds)
+    return _PACKED.pack(key_of(item_id), time, _kind_of(event), value)
 
 
 def records_of(events: pl.DataFrame) -> np.ndarray:

@@ -5,16 +5,17 @@ import os
 import sqlite3
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
+from feature_store import sqlite_writes
+from feature_store.sqlite_writes import FOREVER, PUT
 from feature_store.store import (
-    DUPLICATE,
     FENCE,
     FENCED,
     Entry,
@@ -22,12 +23,15 @@ from feature_store.store import (
     StoreDamaged,
     StoreUnavailable,
     Write,
-    head_key,
 )
 
-FOREVER = 1 << 62
 LOCK_WAIT_SECONDS = 10
 BATCH = 2000
+# A checkpoint waits for the disk, so a thread does it, after about this many written pages. Only
+# if writes never pause does a commit have to finish one, so that the WAL can start over.
+CHECKPOINT_PAGES = 1000
+MOST_WAL_PAGES = 16_000
+PAGE_BYTES = 4096
 
 SCHEMA = f"""
 PRAGMA journal_mode = WAL;
@@ -37,17 +41,6 @@ CREATE TABLE IF NOT EXISTS journal (
     part TEXT, position INTEGER, previous INTEGER, name TEXT, lines BLOB,
     PRIMARY KEY (part, position)
 );
-"""
-PUT = "INSERT OR REPLACE INTO kv VALUES (?, ?, ?)"
-CLAIM = """
-INSERT INTO kv VALUES (?1, ?2, x'31')
-ON CONFLICT DO UPDATE SET expires = ?2 WHERE expires <= ?3
-"""
-APPEND = """
-INSERT INTO kv VALUES (?1, ?2, ?3)
-ON CONFLICT DO UPDATE SET
-    value = iif(expires > ?4, CAST(value || ?3 AS BLOB), ?3), expires = max(expires, ?2)
-RETURNING length(value)
 """
 ENTRIES = "SELECT * FROM journal WHERE part = ? AND position > ? ORDER BY position LIMIT ?"
 EXPIRED = f"SELECT rowid FROM kv WHERE expires < {FOREVER} AND expires <= ? LIMIT {BATCH}"
@@ -69,6 +62,9 @@ class SqliteStore:
         self._path, self._file_name = path, os.fspath(path)
         self._wait_seconds = wait_seconds
         self._local = threading.local()
+        self._background = ThreadPoolExecutor(1)
+        self._checkpoint: Future | None = None
+        self._pages = 0
 
     def read(self, keys: Sequence[str]) -> list[bytes]:
         found: dict[str, bytes] = {}
@@ -117,30 +113,14 @@ class SqliteStore:
         return [self.replace_prefix(key, *change) for key, change in changes.items()]
 
     def write(self, table: str, writes: Sequence[Write], batch: str = "") -> list[int]:
-        lengths = [0] * len(writes)
-        by_key, lines = defaultdict(list), defaultdict(list)
         with self._transaction() as database:
             if self.read([FENCE])[0]:
                 raise StoreUnavailable(FENCED)
-            now = time.time()
-            for index, write in enumerate(writes):
-                claim = (write.dedupe_key, now + write.dedupe_ttl, now)
-                if write.dedupe_key and not database.execute(CLAIM, claim).rowcount:
-                    lengths[index] = DUPLICATE
-                    continue
-                if write.key:
-                    by_key[write.key].append(index)
-                if write.line:
-                    lines[write.partition].append(write.line)
-            # One append for each key, because each rewrites the whole value.
-            for key, indexes in by_key.items():
-                data = b"".join(writes[index].data for index in indexes)
-                expires = max(now + writes[i].ttl if writes[i].ttl else FOREVER for i in indexes)
-                (length,) = database.execute(APPEND, (key, expires, data, now)).fetchone()
-                for index in reversed(indexes):
-                    lengths[index] = length
-                    length -= len(writes[index].data)
-            self._add_entries(database, table, lines)
+            lengths = sqlite_writes.write(database, table, writes)
+        self._pages += sum(2 + len(write.line) // PAGE_BYTES for write in writes)
+        if self._pages > CHECKPOINT_PAGES and (not self._checkpoint or self._checkpoint.done()):
+            self._pages = 0
+            self._checkpoint = self._background.submit(self._run, "PRAGMA wal_checkpoint(PASSIVE)")
         return lengths
 
     def entries(self, after: Mapping[str, int], limit: int) -> list[Entry]:
@@ -164,17 +144,6 @@ class SqliteStore:
 
     def close(self) -> None:
         self._local = threading.local()
-
-    def _add_entries(
-        self, database: sqlite3.Connection, table: str, lines: Mapping[str, list[bytes]]
-    ) -> None:
-        heads = self.read([head_key(partition) for partition in lines])
-        for (partition, kept), head in zip(lines.items(), heads, strict=True):
-            previous = int(head or 0)
-            offset = max(previous + 1, time.time_ns() // 1000)
-            entry = (partition, offset, previous, table, b"".join(kept))
-            database.execute("INSERT INTO journal VALUES (?, ?, ?, ?, ?)", entry)
-            database.execute(PUT, (head_key(partition), FOREVER, b"%d" % offset))
 
     def _database(self) -> sqlite3.Connection:
         database = getattr(self._local, "database", None)
@@ -200,6 +169,7 @@ class SqliteStore:
             self._local.file = self._file()
             database.executescript(SCHEMA)
         database.execute("PRAGMA synchronous = NORMAL")
+        database.execute(f"PRAGMA wal_autocheckpoint = {MOST_WAL_PAGES}")
         database.execute(f"PRAGMA busy_timeout = {self._wait_seconds * 1000:.0f}")
         self._local.database = database
         return database

@@ -53,8 +53,7 @@ class Writer:
         is_cluster = self._store.is_cluster
         writes = []
         for row in rows:
-            user_id = row.get("user_id")
-            visitor = "a:" + row["anonymous_id"] if user_id is None else "u:" + user_id
+            visitor = visitor_in(row)
             partition = layout.partition_of(visitor, is_cluster)
             dedupe_key, dedupe_ttl = "", self._dedupe_seconds
             if "event_id" in row:
@@ -68,7 +67,7 @@ class Writer:
             key, record = layout.key(partition, layout.TAIL, visitor), record_of(row, latest)
             if "query" in row:
                 record = with_search(record, row["query"])
-            ttl = self._anonymous_seconds if user_id is None else 0
+            ttl = 0 if "user_id" in row else self._anonymous_seconds
             line = journal.line(row)
             writes.append(Write(partition, line, key, record, ttl, dedupe_key, dedupe_ttl))
         return writes
@@ -167,9 +166,15 @@ def merge_dedupe_key(user_id: str, other: str, is_cluster: bool) -> str:
     return _dedupe_key(layout.partition_of(f"u:{user_id}", is_cluster), "merge", user_id, other)
 
 
+def visitor_in(row: dict) -> str:
+    return "u:" + row["user_id"] if "user_id" in row else "a:" + row["anonymous_id"]
+
+
 def record_of(row: dict, latest: float) -> bytes:
     """An event's record, from its row in the journal."""
-    seconds = records.sane_time(row["timestamp"] // 10**6, row["received"] // 10**6, latest)
+    seconds = row["timestamp"] // 10**6
+    if row["timestamp"] > row["received"]:
+        seconds = records.sane_time(seconds, row["received"] // 10**6, latest)
     return records.pack(row["item_id"], row["event"], seconds, row.get("value"))
 
 

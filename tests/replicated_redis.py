@@ -101,6 +101,12 @@ class RedisSentinels(_Servers):
         return sorted(self.servers[:2], key=lambda server: server.port != port)
 
 
+def cut_off(primary, replica):
+    """The replica gets no more writes, but can still take over."""
+    replica.call("CONFIG", "SET", "masteruser", "nobody", "masterauth", "none")
+    primary.call("CLIENT", "KILL", "TYPE", "replica")
+
+
 def _is_linked(replica):
     with suppress(redis.RedisError):
         return b"master_link_status:up" in replica.call("INFO", "replication")

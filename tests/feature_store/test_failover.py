@@ -9,7 +9,7 @@ from feature_store import layout
 from feature_store.store import StoreUnavailable
 from tests.app.people import Site
 from tests.processes import wait_for
-from tests.replicated_redis import RedisCluster, RedisSentinels
+from tests.replicated_redis import RedisCluster, RedisSentinels, cut_off
 
 
 @pytest.fixture(params=["cluster", "sentinels"])
@@ -28,8 +28,7 @@ def test_reads_never_fail_and_archived_writes_that_the_replica_missed_return(ser
     site.view("u:bob", "a")
     offset = primary.call("ROLE")[1]
     wait_for(lambda: replica.call("ROLE")[4] >= offset)
-    replica.call("CONFIG", "SET", "masterauth", "wrong", "masteruser", "nobody")
-    primary.call("CLIENT", "KILL", "TYPE", "replica")
+    cut_off(primary, replica)
     site.view("u:bob", "b", event_id="archived")
     site.home.archive()
     site.view("u:bob", "c")
