@@ -18,6 +18,7 @@ from app import runtime
 from benchmarks.suite.report import Report
 from benchmarks.suite.runs import PARTS, STORES, Plan, Shop, measure
 from benchmarks.synthetic import write_shop
+from shortlist.errors import ShortlistError
 
 # Items, users and events.
 SIZES = {
@@ -74,6 +75,8 @@ def main(arguments: list[str] | None = None) -> int:
         with tempfile.TemporaryDirectory() as scratch:
             for shop in shops(options, Path(scratch)):
                 measure(shop, plan, report)
+    except ShortlistError as error:
+        sys.exit(str(error))
     finally:  # What was measured before a fault still stands.
         print(report.markdown())
         if options.json:

@@ -9,7 +9,9 @@ from app.home import Home
 
 
 def program(home: Home) -> str:
-    return f"SHORTLIST_HOME={shlex.quote(str(home.folder))} shortlist"
+    """A host's folder opens only with its bucket. The shell must have the credentials."""
+    bucket = f" SHORTLIST_STORAGE_URL={shlex.quote(home.storage_url)}" if home.storage_url else ""
+    return f"SHORTLIST_HOME={shlex.quote(str(home.folder))}{bucket} shortlist"
 
 
 def curl(origin: str, home: Home, path: str, body: dict[str, Any]) -> str:
