@@ -46,7 +46,7 @@ def _sorted_columns(catalogue: "Catalogue") -> Arrays:
     variants = np.arange(count, dtype=np.int32)
 
     def add(name: str, values: np.ndarray, holders: np.ndarray) -> None:
-        order = np.argsort(values)
+        order = np.argsort(values, kind="stable")  # Equal values' holders are then read in order.
         arrays[name], arrays[f"{name}-holders"] = values[order], holders[order]
 
     for place, attribute in enumerate([ARRIVED, *catalogue.columns]):

@@ -34,7 +34,8 @@ class Mask:
         if (catalogue.variant_count, catalogue.product_count) != self._sizes:
             self._fit()
         links = catalogue.product_of, catalogue.first_variant, catalogue.next_variant
-        self.rows.note(*_set(variants, passed, revised, self.variants, self.products, *links))
+        flags, has_groups = (self.variants, self.products), "group_id" in catalogue.columns
+        self.rows.note(*_set(variants, passed, revised, *flags, *links, has_groups))
 
     def _fit(self) -> None:
         self._sizes = variants, products = (
@@ -64,27 +65,34 @@ def _set(
     product_of: np.ndarray,
     first_variant: np.ndarray,
     next_variant: np.ndarray,
+    has_groups: bool,
 ) -> tuple[np.ndarray, int]:
     """Returns the products that came in, and how many went out."""
-    flipped, flips = np.empty(len(judged) + 1, np.int32), 0
+    flipped, flips = np.empty(len(judged) + 1, np.uint32), 0
     for place, variant in enumerate(judged):
         flipped[flips] = variant
-        flips += variants[variant] != passed[place]
-        variants[variant] = passed[place]
-    rows, size = np.empty(flips + len(revised), np.int32), 0
-    # A loop by itself, so that its reads from memory overlap.
-    for place in range(len(rows)):
-        rows[place] = product_of[flipped[place]] if place < flips else revised[place - flips]
-    removed = 0
-    for place in range(len(rows)):
-        row, is_held = rows[place], place < flips and variants[flipped[place]]
-        if not is_held and (products[row] or place >= flips):
-            variant = first_variant[row]
+        flips += variants[np.uint32(variant)] != passed[place]
+        variants[np.uint32(variant)] = passed[place]
+    # Each step is a loop with no branch, so that its reads from memory overlap.
+    rows = np.empty(flips + len(revised), np.int32)
+    for place in range(flips):
+        rows[place] = product_of[flipped[place]]
+    for place, row in enumerate(revised):
+        rows[flips + place] = row
+    held = np.empty(len(rows), np.bool_)
+    for place in range(flips):
+        held[place] = variants[flipped[place]]
+    for place in range(0 if has_groups else flips, len(rows)):
+        if place >= flips or not held[place]:
+            variant = first_variant[rows[place]]
             while variant >= 0 and not variants[variant]:
                 variant = next_variant[variant]
-            is_held = variant >= 0
-        rows[size] = row
-        size += is_held and not products[row]
-        removed += products[row] and not is_held
-        products[row] = is_held
-    return rows[:size], removed
+            held[place] = variant >= 0
+    added = removed = 0
+    for place in range(len(rows)):
+        row = rows[place]
+        was_held, products[np.uint32(row)] = products[np.uint32(row)], held[place]
+        rows[added] = row
+        added += held[place] > was_held
+        removed += held[place] < was_held
+    return rows[:added], removed

@@ -19,7 +19,7 @@ from retrieval.allowed import rows_in
 _CACHE_BYTES = 64 << 20
 _FEWEST_KEPT, _MOST_KEPT = 16, 128
 # Of the catalogue. A mask is changed into one that is this near; a further one is worth a copy.
-_NEAR = 1 / 16
+_NEAR = 1 / 32
 # Reading more variants than this out of order is slower than reading all.
 _SCATTERED = 1 / 4
 
