@@ -56,10 +56,7 @@ async def rank(service: Service, request: RankRequest, caller: Caller) -> dict:
 
     Restrictions and filters apply, so a candidate that may not be shown is left out.
     """
-    started = time.perf_counter()
-    (state,) = await service.read((_visitor(request),))
-    served = service.recommender.rank(request, state, service.deadline(), caller=caller)
-    return _noted(service, request, served, started)
+    return await recommend(service, request, caller)
 
 
 async def recommend_batch(service: Service, batch: BatchRequest, caller: Caller) -> dict:

@@ -34,6 +34,12 @@ class History:
             return cls.decode(ordered, product_rows)
         return cls(*columns)
 
+    @property
+    def has_taken(self) -> bool:
+        """Whether any event is more than an impression. The last one usually tells."""
+        kinds = self.kinds
+        return len(kinds) > 0 and (kinds.item(-1) != IMPRESSION or len(self.rows_taken()) > 0)
+
     def rows_taken(
         self, kinds: Collection[int] | None = None, since: float | None = None
     ) -> np.ndarray:

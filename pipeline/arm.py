@@ -1,6 +1,7 @@
 """One way to fill a surface: a model, and the surface's settings under a variant's changes."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from random import Random
 from typing import Any, NamedTuple
 
@@ -20,11 +21,12 @@ from rerank.diversity import diversify
 from rerank.draft import Draft
 from rerank.eligibility import Eligibility
 from rerank.exploration.explorer import Explored, Explorer
-from rerank.masks import Masks
 from rerank.policy import Policy
 from rerank.rules.restrictions import Restriction
 from retrieval.items import NO_ROWS
 from shortlist.recommendations import RankRequest, RecommendRequest
+
+_REMEMBERED_IDS = 4096
 
 
 class Visit(NamedTuple):
@@ -58,13 +60,14 @@ class Arm:
     def __init__(
         self,
         scorer: Scorer,
-        masks: Masks,
         surface: Surface,
         restrictions: list[Restriction],
         chance: Random,
         is_holdout: bool = False,
     ) -> None:
-        self.scorer, self.masks, self.surface = scorer, masks, surface
+        self.scorer, self.masks, self.surface = scorer, scorer.masks, surface
+        # Few items are listed most of the time, and unpacking an id takes longer than this.
+        self._id_of = lru_cache(_REMEMBERED_IDS)(scorer.mirror.catalogue.item_id)
         self.policy = Policy(surface, restrictions)
         self.model_version = scorer.model.version if scorer.model else None
         self._is_holdout = is_holdout
@@ -85,10 +88,10 @@ class Arm:
             cascade.limit_to(visit.caller.ceiling, "overload")
 
         eligible = Eligibility(self.masks, policy.condition(situation), now)
-        eligible.exclude(
-            seeds, *(rows_of(mirror.catalogue, i) for i in (request.exclude, elsewhere))
-        )
-        if earlier.count:
+        for item_ids in (request.item_ids, request.exclude, elsewhere):
+            if item_ids:
+                eligible.exclude(mirror.catalogue.product_rows(item_ids))
+        if listed_before := earlier.count:
             eligible.exclude(mirror.catalogue.rows.find_all(earlier.item_keys()))
         own = OwnCandidates(request, eligible) if isinstance(request, RankRequest) else None
         if own is None:
@@ -99,12 +102,12 @@ class Arm:
         rows, scores = cascade.scored(wanted, request.limit, own.rows_in(wanted) if own else None)
         vectors = self.scorer.vectors
         merits, leaders = diversify(rows, scores, vectors, surface.diversity, request.limit)
-        draft = Draft(situation, eligible, cascade, rows, merits, leaders, resting, earlier.count)
+        draft = Draft(situation, eligible, cascade, rows, merits, leaders, resting, listed_before)
         policy.apply(draft, state.records if state else b"", mirror.event_types)
         explored = None
-        if self._explorer and may_explore and own is None and not earlier.count:
+        if self._explorer and may_explore and own is None and not listed_before:
             explored = self._explorer.apply(draft, vectors)
-        items = listed_items(draft, cascade, scores)
+        items = listed_items(draft, cascade, scores, self._id_of)
 
         has_more = len(items) == request.limit and eligible.count > 0
         if own is not None:

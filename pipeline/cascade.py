@@ -22,6 +22,8 @@ _last_logged: dict[str, float] = {}
 
 # The lower tiers offer this many items beyond the page, for diversity and rules to choose from.
 _SPARE_ITEMS = 50
+# The config asks for a lower tier in these cases.
+CHOSEN_REASONS = ("ranker_off", "holdout")
 
 
 class Cascade:
@@ -84,7 +86,7 @@ class Cascade:
                 candidates = self._scorer.retrieve(self._query, allowed, self._surface.sources)
                 score = self._rank if self.tier == "ranker" else self._scorer.fuse
                 best = np.argsort(-score(self._query, candidates), kind="stable")[:count]
-                return candidates.rows[best], list(candidates.source_names(best))
+                return candidates.rows[best], candidates.source_names(best)
             except Exception as error:
                 _log_failure("second search", error)
         return self.popular(allowed, count)
@@ -105,7 +107,7 @@ class Cascade:
         """Where these of `scored`'s rows came from."""
         if self.candidates is None:
             return [self.tier] * len(indexes)
-        return self.candidates.source_names(np.array(indexes, np.int64))
+        return self.candidates.source_names(indexes)
 
     def explanations(self, indexes: list[int]) -> list[dict[str, Any]]:
         if self.candidates is None or not indexes:

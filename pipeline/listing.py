@@ -1,5 +1,6 @@
 """Fills the page, and describes its items as the reply lists them."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,15 @@ from pipeline.cascade import Cascade
 from rerank.draft import Draft
 
 
-def listed_items(draft: Draft, cascade: Cascade, scores: np.ndarray) -> list[dict[str, Any]]:
+def listed_items(
+    draft: Draft, cascade: Cascade, scores: np.ndarray, id_of: Callable[[int], str]
+) -> list[dict[str, Any]]:
     """`scores` are the candidates' before diversity and rules."""
     request, catalogue = draft.situation.request, draft.situation.catalogue
     for name in request.fields or ():
         draft.situation.check_attribute(name, "field")
     indexes, merits = draft.fill()
-    variants = draft.variants.take(indexes).tolist()
+    variants = list(map(draft.variants.item, indexes))
     ranked, sources = indexes, None
     if draft.added_sources:
         ranked = [index for index in indexes if index < len(scores)]
@@ -25,7 +28,7 @@ def listed_items(draft: Draft, cascade: Cascade, scores: np.ndarray) -> list[dic
     described = zip(variants, merits, sources or cascade.sources(ranked), strict=True)
     items: list[dict[str, Any]] = [
         {
-            "item_id": catalogue.item_id(variant),
+            "item_id": id_of(variant),
             "position": position,
             "score": merit,
             "source": name,

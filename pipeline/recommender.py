@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from random import Random
 from typing import Any, NamedTuple
 
@@ -19,15 +20,15 @@ from pipeline.settings import PipelineSettings
 from pipeline.surfaces import Surface
 from pipeline.tracing import funnel_of
 from pipeline.trial import Trial
-from rerank.masks import Masks
 from rerank.spelling import unknown
 from rerank.warm_up import compile_kernels
-from shortlist.recommendations import BatchRequest, RankRequest, RecommendRequest
+from shortlist.recommendations import BatchRequest, RecommendRequest
 
 logger = logging.getLogger("shortlist")
 
 # What an off-policy estimate needs in order to ask another model the same question.
 _QUESTION = {"item_ids", "exclude", "filter", "boost", "context", "limit"}
+_ITEM_ID = itemgetter("item_id")
 
 
 class Served(NamedTuple):
@@ -62,7 +63,6 @@ class Recommender:
         self._scorer, self._restrictions, self._chance = scorer, settings.restrictions, Random(seed)
         self._cursors = Cursors(pages, secrets)
         scorers = {None: scorer} | dict(pinned or {})
-        self._masks = {each: Masks(each.mirror.catalogue) for each in scorers.values()}
         surfaces = settings.all_surfaces()
         self._arms = {name: self._arm(scorer, surface) for name, surface in surfaces.items()}
         self._trials: dict[str, Trial] = {}
@@ -88,15 +88,7 @@ class Recommender:
         deadline: float | None = None,
         caller: Caller = BACK_END,
     ) -> Served:
-        return self._serve(request, state, deadline, caller, ())
-
-    def rank(
-        self,
-        request: RankRequest,
-        state: UserState | None,
-        deadline: float | None = None,
-        caller: Caller = BACK_END,
-    ) -> Served:
+        """A `RankRequest` gets its own candidates in order."""
         return self._serve(request, state, deadline, caller, ())
 
     def recommend_batch(
@@ -144,9 +136,9 @@ class Recommender:
     ) -> Served:
         arm, started = self._arm_of(request), time.perf_counter()
         visit = self._visit(request, state, deadline, caller, elsewhere)
-        trial = self._trials.get(request.surface) if visit.is_studied else None
-        tried = trial.page(visit) if trial else None
-        arm, page, log = tried or (arm, arm.page(visit, visit.is_studied), {})
+        trial, is_studied = self._trials.get(request.surface), visit.is_studied
+        tried = trial.page(visit) if trial and is_studied else None
+        arm, page, log = tried or (arm, arm.page(visit, is_studied), {})
         if explored := page.explored:
             log["exploration"], log["estimated"] = explored.method, explored.is_estimate
             log["propensities"] = [explored.propensities.get(i["position"]) for i in page.items]
@@ -171,10 +163,7 @@ class Recommender:
     ) -> Served:
         request, cascade, cursor = visit.request, page.cascade, None
         if page.has_more:
-            item_ids, store_is_up = (
-                [item["item_id"] for item in page.items],
-                visit.state is not None,
-            )
+            item_ids, store_is_up = list(map(_ITEM_ID, page.items)), visit.state is not None
             cursor = self._cursors.write(request, visit.earlier, item_ids, time.time(), store_is_up)
         experiment, variant = log.get("experiment"), log.get("variant")
         reply = {
@@ -195,8 +184,7 @@ class Recommender:
         return Served(reply, cascade.failed_sources, stages, log, features)
 
     def _arm(self, scorer: Scorer, surface: Surface, is_holdout: bool = False) -> Arm:
-        masks = self._masks[scorer]
-        return Arm(scorer, masks, surface, self._restrictions, self._chance, is_holdout)
+        return Arm(scorer, surface, self._restrictions, self._chance, is_holdout)
 
     def _arm_of(self, request: RecommendRequest) -> Arm:
         if request.surface not in self._arms:

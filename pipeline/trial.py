@@ -5,6 +5,7 @@ from typing import Any
 
 from pipeline.arm import Arm, Page, Visit
 from pipeline.assignment import Assignment
+from pipeline.cascade import CHOSEN_REASONS
 from pipeline.experiments import Experiment
 from pipeline.interleaving import Entry, team_draft
 
@@ -51,4 +52,6 @@ class Trial:
             for pick, own in zip(picks, pages[0].items, strict=False)
         ]
         teams = [None if pick.is_shared else names[pick.side] for pick in picks[: len(items)]]
-        return pages[0]._replace(items=items), teams
+        # A fault in either half is the list's.
+        faulty = [page for page in pages if page.cascade.reason not in (None, *CHOSEN_REASONS)]
+        return pages[0]._replace(items=items, cascade=(faulty or pages)[0].cascade), teams

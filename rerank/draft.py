@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from rerank.conditions import Condition, Situation
-from rerank.eligibility import Eligibility
+from rerank.eligibility import Eligibility, Variants
 from retrieval.allowed import count_of
 
 # Items that retrieval missed start just above this, and below every candidate.
@@ -71,7 +71,7 @@ class Draft:
         self.merits = self.merits * factors(self.rows)
         self._leaders = None
 
-    def add(self, rows: np.ndarray, sources: list[str], mask: np.ndarray) -> np.ndarray:
+    def add(self, rows: np.ndarray, sources: list[str], mask: Variants) -> np.ndarray:
         """Adds products, as their first variant in the mask. Returns their indexes."""
         indexes = np.arange(len(self.rows), len(self.rows) + len(rows))
         merits = MISSED_MERIT + 0.01 / (indexes - self.ranked_count + 2)
@@ -91,13 +91,13 @@ class Draft:
             found = self.add(np.array([row], np.int32), [source], self.eligible.variants)
         return int(found[0])
 
-    def bring_in(self, mask: np.ndarray, count: int) -> None:
+    def bring_in(self, mask: Variants, count: int) -> None:
         """Adds the user's best `count` products that have such a variant and are not yet here."""
         missing = self.eligible.without(self.resting, self.rows, among=mask)
         if count_of(missing):
             self.add(*self.supply.personal(missing, count), mask)
 
-    def prefer(self, mask: np.ndarray) -> np.ndarray:
+    def prefer(self, mask: Variants) -> np.ndarray:
         """Lists products as a variant in the mask where they have one, and says which do."""
         variants = self.eligible.first_variants(self.rows, mask)
         changed = (variants >= 0) & ~mask[self.variants]
@@ -140,7 +140,7 @@ class Draft:
         else:
             chosen = self._admit(self.order(), room)
         if len(chosen) == self.size and not self.limits:
-            return chosen, self.merits[chosen].tolist()
+            return chosen, list(map(self.merits.item, chosen))
         if len(chosen) < room:
             chosen += self._whatever_is_left(room - len(chosen))
         scores = np.minimum.accumulate(self.merits[chosen]).tolist()
@@ -153,7 +153,7 @@ class Draft:
     def _admit(self, order: np.ndarray, room: int) -> list[int]:
         return self.eligible.admit(order, self.rows, self.variants, room)
 
-    def _top_up(self, mask: np.ndarray, count: int, resting: np.ndarray | None) -> np.ndarray:
+    def _top_up(self, mask: Variants, count: int, resting: np.ndarray | None) -> np.ndarray:
         """Adds popular products that have a variant in the mask. Returns them in merit's order."""
         allowed = self.eligible.without(resting, among=mask)
         if not count_of(allowed):

@@ -1,7 +1,7 @@
 """The first stage: several sources' proposals, merged, with every source's score for each."""
 
 import logging
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,8 +35,8 @@ class Candidates:
     failed: list[str]
     features: np.ndarray | None = None
 
-    def source_names(self, indexes: np.ndarray) -> list[str]:
-        return [self.names[origin] for origin in self.origins[indexes].tolist()]
+    def source_names(self, indexes: Iterable[int]) -> list[str]:
+        return [self.names[origin] for origin in map(self.origins.item, indexes)]
 
 
 class Retriever:
@@ -100,7 +100,7 @@ class Retriever:
         return [*proposals, NO_ROWS], failed
 
     def _merge(self, proposals: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        sizes = np.array([len(rows) for rows in proposals])
+        sizes = np.fromiter(map(len, proposals), np.int64, len(proposals))
         return _interleave(np.concatenate(proposals), sizes, self._items.slot_of)
 
     def _score(self, query: Query, rows: np.ndarray, failed: list[str]) -> np.ndarray:

@@ -61,7 +61,7 @@ class Items:
         events = history.rows, history.times, history.kinds, history.values
         if intent == "similar" and len(seeds):  # What is like an item is the same for everyone.
             events, records = _NO_HISTORY, b""
-        elif attributes and not len(seeds) and not len(history.rows_taken()):
+        elif attributes and not len(seeds) and not history.has_taken:
             seeds = self._stated_interests(attributes)
         short_decay = 0.0 if intent == "cart" and len(seeds) else SHORT_DECAY
         taken, habits, anchors, weights, summary = sum_up(

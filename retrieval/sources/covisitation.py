@@ -18,7 +18,7 @@ from retrieval.tally import TallySource, vote
 
 ANCHORS = 40
 # The visits walked in all, shared out among the anchors, and the steps each way in a visit.
-VISITS, STEPS = 600, 10
+VISITS, STEPS = 320, 10
 VISITS_PER_ANCHOR = 64
 BACKWARD_WEIGHT = 0.8
 # A visit this many visits old counts half.

@@ -97,10 +97,8 @@ class Storefront:
         state = None if tier == "static" else self.users[request["user_id"]]
         deadline = 0.0 if tier == "popular" else None
         recommender = self.recommender(tier)
-        if "candidates" in request:
-            served = recommender.rank(RankRequest(**request), state, deadline, caller)
-        else:
-            served = recommender.recommend(RecommendRequest(**request), state, deadline, caller)
+        kind = RankRequest if "candidates" in request else RecommendRequest
+        served = recommender.recommend(kind(**request), state, deadline, caller)
         reply = served.reply
         # With no ranker or no model, a surface cannot reach the upper tiers.
         assert reply["tier"] == tier or reply["fallback_reason"] in (

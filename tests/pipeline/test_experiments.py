@@ -115,6 +115,18 @@ def test_an_interleaved_list_takes_half_from_each_variant_and_keeps_the_rules(mo
     assert min(firsts["control"], firsts["other"]) >= 8
 
 
+@pytest.mark.parametrize(
+    ("ranker", "tier", "reason"),
+    [("deepfm", "fusion", "ranker_missing"), ("fusion", "ranker", None)],
+)
+def test_an_interleaved_list_reports_a_fault_in_either_half(model, ranker, tier, reason):
+    variants = {"control": None, "other": {"ranker": ranker}}
+    shop = Storefront(model, experiment(kind="interleave", variants=variants))
+    request = RecommendRequest(user_id="u1")
+    reply = shop.recommender("ranker").recommend(request, shop.users["u1"]).reply
+    assert (reply["tier"], reply.get("fallback_reason")) == (tier, reason)
+
+
 def test_interleaved_pages_never_repeat_and_can_be_fetched_again(model):
     config = experiment(kind="interleave", variants={"control": None, "other": BY_BRAND})
     shop = Storefront(model, config)
