@@ -7,38 +7,39 @@ from numba import njit
 
 from feature_store.arrays import Arrays, grown
 from feature_store.prefetch import prefetch_row
-from retrieval.allowed import count_of, rows_in
-from retrieval.index import RECALL_AT, VectorIndex, build_index
+from retrieval.allowed import FEW, count_of, rows_in
+from retrieval.embedder import unit
+from retrieval.index import VectorIndex
 from retrieval.items import NO_ROWS, Items
 from retrieval.query import Query
-from retrieval.scan import HEAD_SIZES, Scan, choose_head
+from retrieval.recall import RECALL_AT, recall
+from retrieval.scan import SPARE, Scan
+from retrieval.search_choice import HEAD_SIZES, SCANNED_UP_TO, choose_search
 from retrieval.source import Source
 from retrieval.top import best_rows
 
-# Up to this many rows, scoring each one is quicker than a call to FAISS.
-SCANNED_UP_TO = 4096
 # New rows are scored exactly until there are more than this many, and then join the index.
 NEWEST = 200
 # With fewer anchors a taste may lie far from the head, as may what a narrow filter leaves.
 BROAD_TASTE, _USUAL_FILTER = 4, 0.5
-# Found beyond those wanted, for rescoring to choose from.
-_SPARE = 4
-_DEEPEST_SEARCH = 2048
+_DEEPEST_SEARCH, _SAMPLED_QUERIES = 2048, 1200
 
 
-def searchable(vectors: np.ndarray, sample_queries: np.ndarray) -> Arrays:
-    """The arrays that a FactorSource needs. The queries are for checking recall."""
+def searchable(
+    vectors: np.ndarray, sample_queries: np.ndarray, anchors: np.ndarray | None = None
+) -> Arrays:
+    """The arrays that a FactorSource needs.
+
+    The queries are for measuring recall. Each came from so many `anchors`, or else from many.
+    """
     if vectors.shape[1] % 4:
         raise ValueError("the number of factors must be a multiple of 4")
     vectors = np.ascontiguousarray(vectors, np.float32)
-    queries = sample_queries[sample_queries.any(axis=1)]
-    queries = np.ascontiguousarray(queries[:: max(1, len(queries) // 400)], np.float32)
-    arrays = {"vectors": vectors}
-    if (head := choose_head(vectors, queries)) is not None:
-        arrays["head"] = head
-    if len(vectors) > SCANNED_UP_TO:
-        arrays |= build_index(vectors, queries[:: max(1, len(queries) // 100)].copy())
-    return arrays
+    known = np.flatnonzero(sample_queries.any(axis=1))
+    known = known[:: 1 + len(known) // _SAMPLED_QUERIES]
+    is_broad = np.ones(len(known), np.bool_) if anchors is None else anchors[known] >= BROAD_TASTE
+    queries = unit(sample_queries[known].astype(np.float32))
+    return {"vectors": vectors} | choose_search(vectors, queries, is_broad)
 
 
 class FactorSource(Source):
@@ -52,6 +53,8 @@ class FactorSource(Source):
         self._search: VectorIndex | Scan
         if "index" in arrays:
             self._search = VectorIndex(arrays)
+        elif "body" in arrays:
+            self._search = Scan(self.vectors, arrays["body"])
         else:
             self._search = Scan(self.vectors, np.arange(self._indexed, dtype=np.int32))
 
@@ -66,12 +69,13 @@ class FactorSource(Source):
         self.vectors[rows] = vectors
         if count - self._indexed <= NEWEST:
             return
+        added = np.arange(self._indexed, count, dtype=np.int32)
         if isinstance(self._search, VectorIndex):
             self._search.add(self.vectors[self._indexed : count])
         else:
-            self._search = Scan(self.vectors, np.arange(count, dtype=np.int32))
+            self._search = Scan(self.vectors, np.append(self._search.rows, added))
         if self._head is not None:
-            head = np.append(self._head.rows, np.arange(self._indexed, count, dtype=np.int32))
+            head = np.append(self._head.rows, added)
             self._head = Scan(self.vectors, head) if len(head) <= HEAD_SIZES[-1] else None
         self._indexed = count
 
@@ -82,7 +86,7 @@ class FactorSource(Source):
             return NO_ROWS
         first_exact, found = self._indexed, None
         if self._head is not None and len(query.anchors) >= BROAD_TASTE:
-            found, allowed_share = self._head.best(blend, allowed, count + _SPARE)
+            found, allowed_share = self._head.best(blend, allowed, count + SPARE)
             found = found if allowed_share >= _USUAL_FILTER else None
         if found is None:
             first_exact, found = self._search_everywhere(query, blend, allowed, count)
@@ -92,17 +96,30 @@ class FactorSource(Source):
         self, query: Query, user: np.ndarray, allowed: np.ndarray, count: int
     ) -> tuple[int, np.ndarray]:
         """The row from which all are still to be scored, and the best ones before it."""
-        if isinstance(self._search, Scan):
-            return self._indexed, self._search.best(user, allowed, count + _SPARE)[0]
-        if (eligible := count_of(allowed)) <= SCANNED_UP_TO:
+        search, eligible = self._search, count_of(allowed)
+        is_whole = isinstance(search, Scan) and len(search.rows) == self._indexed
+        if eligible <= SCANNED_UP_TO and not is_whole:
             return len(allowed), rows_in(allowed)
+        if isinstance(search, Scan):
+            found = search.best(user, allowed, count + SPARE)[0]
+            if is_whole or len(found) >= count / 2 or eligible > FEW:
+                return self._indexed, found
+            return len(allowed), rows_in(allowed)  # The filter leaves little of the body.
         # The user's own items are near them, and a filter turns more away.
         depth = max(count + min(len(query.anchors), count), RECALL_AT // 2)
         depth = depth * len(allowed) // eligible
-        found = self._search.search(user[None], min(depth, _DEEPEST_SEARCH))[0]
+        found = search.search(user[None], min(depth, _DEEPEST_SEARCH))[0]
         if depth < _DEEPEST_SEARCH and np.count_nonzero(allowed[found]) < count / 2:
-            found = self._search.search(user[None], _DEEPEST_SEARCH)[0]  # It bars the very best.
+            found = search.search(user[None], _DEEPEST_SEARCH)[0]  # It bars the very best.
         return self._indexed, found.astype(np.int32)
+
+    def recall(self, query: Query, allowed: np.ndarray) -> float | None:
+        """The share of the best allowed rows that it proposes, if it has any. It reads all rows."""
+        found = self.propose(query, allowed, RECALL_AT)
+        scores = self.vectors[: len(allowed)] @ _blend(self._users)[0]
+        eligible = scores[allowed[: len(scores)] & (scores > 0)]
+        best = np.sort(eligible)[-RECALL_AT:]
+        return recall(scores[found], best) if len(best) else None
 
     def score(self, query: Query, rows: np.ndarray, out: np.ndarray) -> None:
         _products(self.vectors, self._users, rows, out)

@@ -1,54 +1,72 @@
 """Search by inner product in FAISS: the index type by catalogue size, its depth by recall."""
 
+from collections.abc import Iterator
+
 import faiss
 import numpy as np
 
 from feature_store.arrays import Arrays
+from retrieval.recall import RECALL_AT, Exact, is_enough
 
-RECALL_AT = 100
-RECALL_WANTED = 0.95
-# Below this, `train` refuses the model.
-RECALL_FLOOR = 0.85
 FAST_SCAN_UP_TO = 300_000
+_TRAINED_ON = 100_000
 
 
-def build_index(vectors: np.ndarray, queries: np.ndarray) -> Arrays:
-    """Widens the search until it finds RECALL_WANTED of the true best rows for these queries."""
-    count, size = vectors.shape
-    if count <= FAST_SCAN_UP_TO:
-        recipe, widths = f"PQ{size // 2}x4fs", [(factor, 1) for factor in (1.5, 2, 3, 5, 8, 16)]
-    else:
-        recipe = f"IVF{int(np.sqrt(count))},SQ8"
-        widths = [(1.2, probes) for probes in (8, 16, 32, 64, 128, 256, 512)]
-    index = faiss.index_factory(size, recipe, faiss.METRIC_INNER_PRODUCT)
-    index.train(vectors[:: max(1, count // 100_000)])
-    index.add(vectors)
-    wanted = min(RECALL_AT, count)
-    # By score, since items with the same content have the same vector.
-    lowest = faiss.knn(queries, vectors, wanted, faiss.METRIC_INNER_PRODUCT)[0][:, -1:]
-    arrays = {"index": faiss.serialize_index(index)}
-    for width in widths:
-        arrays["index_width"] = np.array(width, float)
-        found = VectorIndex(arrays, index).search(queries, RECALL_AT)
-        scores = np.einsum("qrf,qf->qr", vectors[found], queries)
-        hits = (found >= 0) & (scores >= lowest - 1e-6 * np.abs(lowest))
-        recall = np.minimum(hits.sum(axis=1) / wanted, 1).mean()
-        arrays["index_recall"] = np.array([recall])
-        if recall >= RECALL_WANTED:
-            break
+def build_index(exact: Exact) -> Arrays:
+    """Widens the search, and then refines the codes, until it finds enough of the best rows."""
+    vectors = exact.vectors
+    for recipe, widths in _choices(*vectors.shape):
+        index = faiss.index_factory(vectors.shape[1], recipe, faiss.METRIC_INNER_PRODUCT)
+        index.train(vectors[:: max(1, len(vectors) // _TRAINED_ON)])
+        arrays = {"index_empty": faiss.serialize_index(index)}
+        index.add(vectors)
+        arrays["index"] = faiss.serialize_index(index)
+        for width in widths:
+            arrays["index_width"] = np.array(width, float)
+            recalls = exact.recalls(VectorIndex(arrays).search(exact.queries, RECALL_AT))
+            arrays["index_recall"] = np.array([recalls.mean()])
+            if is_enough(recalls):
+                return arrays
     return arrays
 
 
+def _choices(count: int, size: int) -> Iterator[tuple[str, list[tuple[float, int]]]]:
+    """Recipes, each with its widths: the rows to find for each one wanted, and lists to probe."""
+    lists = int(np.sqrt(count))
+    probes = [8, 12, 16, 24, 32, 48, 64, 96, 128]
+    if count <= FAST_SCAN_UP_TO:
+        yield f"PQ{size // 2}x4fs", [(surplus, 1) for surplus in (1.5, 2, 3, 5, 8, 16)]
+    else:
+        yield f"IVF{lists},SQ8", [(1.2, each) for each in probes]
+    # Those codes share one scale, which fails where some vectors are far longer than others.
+    yield f"IVF{lists},SQfp16", [(1.2, each) for each in (*probes, 192, 256, 384, 512, lists)]
+
+
 class VectorIndex:
-    def __init__(self, arrays: Arrays, index: faiss.Index | None = None) -> None:
-        self._index = index or faiss.deserialize_index(arrays["index"])
+    """Inverted lists are read where they lie in the model, so workers share them. Rows that are
+    added go into a second index.
+    """
+
+    def __init__(self, arrays: Arrays) -> None:
         self._surplus, probes = arrays["index_width"].tolist()
-        if lists := faiss.try_extract_index_ivf(self._index):
-            lists.nprobe = int(probes)
+        self._bytes = arrays["index"]
+        # An older model has no empty index, so its own is copied and added to.
+        self._indexes = [faiss.deserialize_index(arrays.get("index_empty", self._bytes))]
+        if "index_empty" in arrays:
+            reader = faiss.ZeroCopyIOReader(faiss.swig_ptr(self._bytes), self._bytes.size)
+            self._indexes.insert(0, faiss.read_index(reader))
+        for index in self._indexes:
+            if lists := faiss.try_extract_index_ivf(index):
+                lists.nprobe = int(probes)
 
     def search(self, queries: np.ndarray, count: int) -> np.ndarray:
         """More than `count` rows for each query, padded with -1, for the caller to rescore."""
-        return self._index.search(queries, int(count * self._surplus) + 1)[1]
+        first, last, count = self._indexes[0], self._indexes[-1], int(count * self._surplus) + 1
+        found = first.search(queries, count)[1]
+        if last is first or not last.ntotal:
+            return found
+        added = last.search(queries, count)[1]
+        return np.hstack([found, np.where(added < 0, -1, added + first.ntotal)])
 
     def add(self, vectors: np.ndarray) -> None:
-        self._index.add(vectors)
+        self._indexes[-1].add(vectors)

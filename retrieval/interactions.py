@@ -22,7 +22,7 @@ FRESHNESS_HALF_LIFE, FRESHNESS_FLOOR = 0.045, 0.01
 SHORTEST_LOG = 50_000
 # A bot's or a wholesaler's row is cut to its latest items.
 ITEMS_PER_USER = 1000
-SAMPLED_HISTORIES, _HISTORY_LENGTH, _HISTORY_DECAY = 1000, 32, 0.8
+SAMPLED_HISTORIES, _HISTORY_LENGTH, _HISTORY_DECAY = 1150, 32, 0.8
 
 
 @dataclass
@@ -102,12 +102,13 @@ class Interactions:
         totals = np.bincount(codes.ravel(), np.repeat(takers, codes.shape[1]), CODES)
         return (totals / takers.sum()).astype(np.float32)
 
-    @cached_property
-    def histories(self) -> sp.csr_matrix:
-        """Requests like those to come, as weights on the warm rows, for measuring a search.
+    def queries(self, tastes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Sums of the warm rows' `tastes` like those of requests, and each one's number of rows."""
+        return self._histories @ tastes, self._histories.getnnz(axis=1)
 
-        Each is a user's events up to a recent one. One in four is that event alone, as a seed is.
-        """
+    @cached_property
+    def _histories(self) -> sp.csr_matrix:
+        """Each is a user's events up to a recent one. One in four is that alone, as a seed is."""
         chances = np.cumsum(self.freshness, dtype=float)
         draws = np.random.default_rng(self.seed).random(SAMPLED_HISTORIES)
         latest, ages = np.searchsorted(chances, draws * chances[-1]), np.arange(_HISTORY_LENGTH)

@@ -7,34 +7,13 @@ Those are the *head*: scanning it is several times quicker than a call to FAISS.
 import numpy as np
 from numba import njit
 
-from retrieval.index import RECALL_AT
 from retrieval.top import best_rows
 
-HEAD_SIZES = (1024, 1536, 2048, 3072, 4096, 6144, 8192, 12288, 16384)
-HEAD_RECALL = 0.98
+# Found beyond those wanted, for rescoring to choose from.
+SPARE = 4
 # The lengths that vectors are scaled to before rounding. Their product fits in 16 bits.
 _ROW_LENGTH, _USER_LENGTH = 170, 170
 _AT_ONCE = 8
-
-
-def choose_head(vectors: np.ndarray, queries: np.ndarray) -> np.ndarray | None:
-    """The fewest rows that hold `HEAD_RECALL` of the queries' best, or None if too many do.
-
-    Rows go by their length, or by how high they reach on half of the queries, whichever does better
-    on the other half.
-    """
-    if len(queries) < 20 or len(vectors) <= HEAD_SIZES[0]:
-        return None
-    queries = queries / np.linalg.norm(queries, axis=1, keepdims=True)
-    choosing, measuring = queries[::2], queries[1::2][:100]
-    spread = ((vectors @ np.cov(choosing.T).astype(np.float32)) * vectors).sum(axis=1)
-    reaches = vectors @ choosing.mean(axis=0) + 3 * np.sqrt(np.maximum(spread, 0))
-    orders = [np.argsort(-each) for each in (reaches, np.linalg.norm(vectors, axis=1))]
-    best = [np.argpartition(-(vectors @ query), RECALL_AT)[:RECALL_AT] for query in measuring]
-    depths = [np.quantile(np.argsort(order)[np.concatenate(best)], HEAD_RECALL) for order in orders]
-    needed, order = min(depths), orders[np.argmin(depths)]
-    size = next((size for size in HEAD_SIZES if needed < size < len(vectors)), None)
-    return None if size is None else np.sort(order[:size]).astype(np.int32)
 
 
 class Scan:

@@ -11,6 +11,8 @@ EVEN_MIX = np.full(len(HALF_LIVES), 1 / len(HALF_LIVES))
 PRIOR_HEAT = 20.0
 
 _SAMPLED_EVENTS = 50_000
+# After this many half-lives, an event leaves less than the smallest share that counts.
+_FORGOTTEN = 100
 
 
 def fit_mix(data: Interactions) -> np.ndarray:
@@ -19,13 +21,16 @@ def fit_mix(data: Interactions) -> np.ndarray:
     Only a user's first event on an item is predicted. That a view is soon followed by the same
     user's purchase is no trend.
     """
-    order = np.argsort(data.times, kind="stable")
-    sampled = min(_SAMPLED_EVENTS, len(order) // 2)
-    shares = _shares_before(data.rows[order], data.times[order], data.warm_count, sampled)
-    is_first = np.zeros(len(order), np.bool_)
-    pairs = data.users.astype(np.int64) * data.warm_count + data.rows
-    is_first[np.unique(pairs, return_index=True)[1]] = True
-    shares = shares[shares.any(axis=1) & is_first[order[len(order) - sampled :]]]
+    times, sampled = data.times, min(_SAMPLED_EVENTS, len(data.times) // 2)
+    if not sampled:
+        return EVEN_MIX
+    late = np.flatnonzero(times >= np.partition(times, -sampled)[-sampled])
+    late = late[np.argsort(times[late], kind="stable")]
+    shares = _shares_before(data.rows, times, data.warm_count, late)[-sampled:]
+    theirs = np.flatnonzero(np.isin(data.users, data.users[late], kind="table"))
+    pairs = data.users[theirs].astype(np.int64) * data.warm_count + data.rows[theirs]
+    is_first = np.isin(late[-sampled:], theirs[np.unique(pairs, return_index=True)[1]])
+    shares = shares[shares.any(axis=1) & is_first]
     mix = EVEN_MIX
     for _ in range(40 if len(shares) >= 200 else 0):
         mix = mix * (shares.T @ (1 / (shares @ mix)))
@@ -33,24 +38,30 @@ def fit_mix(data: Interactions) -> np.ndarray:
     return mix
 
 
-@njit(cache=True)
-def _shares_before(rows: np.ndarray, times: np.ndarray, row_count: int, sampled: int) -> np.ndarray:
-    """For the last `sampled` events, their item's shares among strictly earlier events."""
-    shares = np.zeros((sampled, len(HALF_LIVES)))
+@njit(cache=True, nogil=True)
+def _shares_before(
+    rows: np.ndarray, times: np.ndarray, row_count: int, late: np.ndarray
+) -> np.ndarray:
+    """For the latest events, in time order, their item's shares among strictly earlier events."""
+    shares, start = np.zeros((len(late), len(HALF_LIVES))), times[late[0]]
     for h, half_life in enumerate(HALF_LIVES):
-        heat, heated_at = np.zeros(row_count), np.zeros(row_count)
-        total, totalled_at, counted = 0.0, 0.0, 0
-        for index in range(len(rows) - sampled, len(rows)):
-            while times[counted] < times[index]:
-                row, time = rows[counted], times[counted]
+        heat, heated_at = np.zeros(row_count), np.full(row_count, start)
+        total, totalled_at, counted = 0.0, start, 0
+        for event, time in enumerate(times):
+            if start - _FORGOTTEN * half_life < time < start:
+                left = np.exp2((time - start) / half_life)
+                heat[rows[event]], total = heat[rows[event]] + left, total + left
+        for place, event in enumerate(late):
+            while times[late[counted]] < times[event]:
+                row, time = rows[late[counted]], times[late[counted]]
                 heat[row] = heat[row] * np.exp2((heated_at[row] - time) / half_life) + 1
                 total = total * np.exp2((totalled_at - time) / half_life) + 1
                 heated_at[row] = totalled_at = time
                 counted += 1
-            row, time = rows[index], times[index]
+            row, time = rows[event], times[event]
             everything = total * np.exp2((totalled_at - time) / half_life) + PRIOR_HEAT
             share = heat[row] * np.exp2((heated_at[row] - time) / half_life) / everything
-            shares[index - len(rows) + sampled, h] = share if share > 1e-30 else 0
+            shares[place, h] = share if share > 1e-30 else 0
     return shares
 
 

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from evaluation.bench import POPULARITY, RANKER
+from evaluation.tables import Report
 from evaluation.trials import Scores, Trials
 from pipeline.model import Model
-from retrieval.index import RECALL_FLOOR
+from retrieval.recall import RECALL_AT, RECALL_FLOOR
 from training.judging import FEWEST_USERS
 
 # The chance that one comparison holds back a model that is as good as its rival.
@@ -27,16 +28,21 @@ class Check:
     detail: str
 
 
-def soundness(model: Model) -> list[Check]:
-    """The checks that even a first model must pass."""
+def soundness(model: Model, served: Mapping[str, Report] | None = None) -> list[Check]:
+    """The checks that even a first model must pass.
+
+    `served` is a report's `search_recall`. It is only shown, since a surface's filter moves it.
+    """
     is_finite = model.is_finite()
     detail = "Every number is finite." if is_finite else "It holds NaN or infinity."
     checks = [Check("finite", is_finite, detail)]
     for name, arrays in model.sources.items():
         if "index_recall" in arrays:
             recall = float(arrays["index_recall"][0])
-            detail = f"The {name} index finds {recall:.0%} of the best items; "
+            detail = f"The search of {name} finds {recall:.1%} of the best {RECALL_AT} items; "
             detail += f"it needs {RECALL_FLOOR:.0%}."
+            if own := (served or {}).get(name):
+                detail += " In {requests:,} judged requests it found {recall:.1%}.".format(**own)
             checks.append(Check("index recall", recall >= RECALL_FLOOR, detail))
     return checks
 

@@ -19,6 +19,7 @@ from pipeline.model import Model
 from pipeline.scorer import Scorer
 from pipeline.settings import PipelineSettings
 from ranking.challengers.table import CHALLENGERS, LAMBDARANK
+from retrieval.factors import FactorSource
 from shortlist.recommendations import RecommendRequest
 from training.asking import context_of
 from training.calibration import calibration
@@ -32,6 +33,8 @@ QUESTIONS_PER_USER = 20
 FEWEST_EVENTS, FEWEST_USERS = 300, 20
 # SHAP values take milliseconds a row.
 EXPLAINED_ROWS = 300
+# So does an exact search, in a large catalogue.
+EXACT_SEARCHES = 300
 
 
 def is_enough_from(timeline: Timeline, seconds: float) -> bool:
@@ -94,10 +97,13 @@ class Judge:
     def report(self, questions: Sequence[Question]) -> Report:
         """The model beside popularity, with a look inside both of its stages."""
         counts = Counter(question.intent for question in questions)
+        recalls: dict[str, list[float]] = {}
 
         def look_inside(question: Question, search: Search) -> None:
             trials, features = self.surfaces[question.intent], search.candidates.features
             self._measure_retrieval(trials, search)
+            if len(trials.each) % (1 + len(questions) // EXACT_SEARCHES) == 0:
+                self._measure_searches(search, recalls)
             if features is not None:
                 chance = EXPLAINED_ROWS / (counts[question.intent] * features.shape[1])
                 trials.features.append(features[:, self._rng.random(features.shape[1]) < chance])
@@ -112,6 +118,10 @@ class Judge:
             "until": _iso(timeline.times[-1]),
             "events": len(timeline) - timeline.position_at(self.cut),
             **summarise(surfaces, self.scorer),
+            "search_recall": {
+                name: {"recall": float(np.mean(each)), "requests": len(each)}
+                for name, each in sorted(recalls.items())
+            },
             "calibration": calibration(self.model, self.replay, self.cut, questions),
         }
 
@@ -177,6 +187,14 @@ class Judge:
             if name not in candidates.failed:
                 rows = self.scorer.sources[name].propose(search.query, search.allowed, quota)
                 trials.source_recalls.setdefault(name, []).append(recall(rows))
+
+    def _measure_searches(self, search: Search, recalls: dict[str, list[float]]) -> None:
+        for name in self.model.plans[search.query.intent].keys() - search.candidates.failed:
+            source = self.scorer.sources[name]
+            if not isinstance(source, FactorSource) or "index_recall" not in source.arrays:
+                continue
+            if (recall := source.recall(search.query, search.allowed)) is not None:
+                recalls.setdefault(name, []).append(recall)
 
 
 def _count_failures(trials: Trials, listing: Listing) -> None:

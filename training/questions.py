@@ -7,6 +7,7 @@ import numpy as np
 
 from feature_store.clock import DAY
 from feature_store.event_types import PURCHASE
+from retrieval.ordering import stable_order
 from training.timeline import Timeline
 
 VISIT_GAP = 1800
@@ -55,7 +56,7 @@ class Questions:
         self._starts = np.append(np.flatnonzero(gaps > 0), len(events))
         firsts = self._starts[:-1]
         opens_visit = gaps[firsts] > VISIT_GAP
-        self._visit_of = np.cumsum(opens_visit) - 1
+        self._visit_of = np.cumsum(opens_visit, dtype=np.int32) - 1
         self._visit_starts = np.append(firsts[opens_visit], len(events))
 
         pairs = timeline.records["item"][events] ^ (
@@ -80,7 +81,7 @@ class Questions:
         self._eligible["cart"] &= np.logical_or.reduceat(bought, firsts)
 
         # By moment, the list that it is a click on. A list is one question, at its first click.
-        self._lists = np.full(len(firsts), -1)
+        self._lists = np.full(len(firsts), -1, np.int32)
         if self._shown:
             self._lists = np.maximum.reduceat(self._shown.reported_list_of(events), firsts)
             is_later_click = self._lists >= 0
@@ -100,13 +101,11 @@ class Questions:
             np.flatnonzero(self._eligible[intent] & (since <= times) & (times < until))
         )
         users = self._users[self._starts[moments]]
-        by_user = np.argsort(users, kind="stable")
+        by_user = stable_order(users)
         turns = np.empty(len(moments), np.int64)
         turns[by_user] = np.arange(len(users)) - np.searchsorted(users[by_user], users[by_user])
         # At random while no user has many, then by turns.
-        chosen = np.argsort(np.maximum(turns, 10), kind="stable")[
-            : min(count, (turns < per_user).sum())
-        ]
+        chosen = stable_order(np.maximum(turns, 10))[: min(count, (turns < per_user).sum())]
         taken = np.bincount(users[chosen])
         ask: Callable[..., Question] = getattr(self, f"_{intent}")
         questions = []

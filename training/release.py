@@ -79,7 +79,7 @@ class Candidate:
         trainer.fit_rankers(cut)
         report, checks = self._judge() if cut < np.inf else _unjudged()
         model = trainer.model_at(np.inf)
-        checks = gate.soundness(model) + checks
+        checks = gate.soundness(model, report.get("search_recall")) + checks
         trainer.notes += self._config.unmet_objectives(model.rankers)
         if not report["surfaces"] and all(check.passed is not False for check in checks):
             trainer.notes.append("Too few events to judge the model on.")

@@ -16,6 +16,8 @@ from training.softmax import fit_softmax
 
 # The worth that a source needs for each microsecond of its cost: 0.3% for 30 µs.
 WORTH_PER_MICROSECOND = 1e-4
+# A larger catalogue outgrows the caches: ten times the products cost twice as much.
+CACHED_PRODUCTS, COST_GROWTH = 100_000, 0.3
 FEWEST_GROUPS = 100
 _RIDGE = 1.0
 
@@ -29,7 +31,7 @@ class Verdict:
 
 
 def select(
-    intent: str, plan: Plan, rows: Rows, needed: dict[str, str]
+    intent: str, plan: Plan, rows: Rows, needed: dict[str, str], products: int = 0
 ) -> tuple[Plan, list[Verdict]]:
     """Drops the least worthy source until the rest all earn their cost.
 
@@ -50,7 +52,7 @@ def select(
         while judged:
             worths = {name: softmax.worth(name) for name in judged}
             for name, worth in worths.items():
-                cost = SOURCES[name].cost
+                cost = round(SOURCES[name].cost * max(1, products / CACHED_PRODUCTS) ** COST_GROWTH)
                 kept = worth >= cost * WORTH_PER_MICROSECOND
                 reason = (
                     f"makes the right items {np.expm1(worth):.1%} likelier, for about {cost} µs"

@@ -166,10 +166,11 @@ class Trainer:
         models = {since: self._fit(since) for since in last_fold[:-1]}
         counts = self._question_counts(TRIAL_QUESTIONS)
         tried = self.folds.rows(last_fold, models.__getitem__, counts)
+        products = sum(len(model.product_keys) for model in models.values())
         for intent, each in offers.items():
             rows = tried.get(intent, Rows([], [], list(each.plan)))
             usable = {name: quota for name, quota in each.plan.items() if name in rows.owners}
-            self.plans[intent], verdicts = select(intent, usable, rows, each.needed)
+            self.plans[intent], verdicts = select(intent, usable, rows, each.needed, products)
             self.verdicts += verdicts
         return {since: narrowed(model, self.plans) for since, model in models.items()}
 

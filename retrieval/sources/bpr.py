@@ -22,7 +22,7 @@ class Bpr(FactorSource):
         shape = data.user_count, data.warm_count
         users, items = learn(data.users[events, None], data.rows[events], shape, rng)
         tastes = tastes_of(data, events, users, items[:, 0])
-        return searchable(items[:, 0], data.histories @ tastes) | {"tastes": tastes}
+        return searchable(items[:, 0], *data.queries(tastes)) | {"tastes": tastes}
 
     def user_vectors(self, query: Query) -> np.ndarray:
         return pool(self.arrays["tastes"], query.anchors, query.weights)

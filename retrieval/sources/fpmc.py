@@ -39,8 +39,8 @@ class Fpmc(FactorSource):
         learnt, items = learn(contexts, data.rows[events], (nothing + 1, data.warm_count), rng)
         long = tastes_of(data, events, learnt, items[:, 0])
         tastes = np.hstack([long, learnt[first_item:nothing]])
-        queries = data.histories @ tastes
-        return searchable(items.reshape(-1, 2 * FACTORS), queries) | {"tastes": tastes}
+        vectors = items.reshape(-1, 2 * FACTORS)
+        return searchable(vectors, *data.queries(tastes)) | {"tastes": tastes}
 
     def user_vectors(self, query: Query) -> np.ndarray:
         means = pool(self.arrays["tastes"], query.anchors, query.weights)

@@ -32,11 +32,11 @@ class Ials(FactorSource):
     @classmethod
     def fit(cls, data: Interactions) -> Arrays | None:
         vectors = factorise(data.matrix * np.float32(CONFIDENCE), data.seed, data.factors)[1]
-        queries, projection = data.histories @ vectors, fit_projection(data.traits, vectors)
+        queries, projection = data.queries(vectors), fit_projection(data.traits, vectors)
         cold = project(data.traits, np.arange(data.warm_count, data.row_count), projection)
         vectors = np.vstack([vectors, cold])
         directions = _directions(vectors, data.traits.embeddings[: data.row_count])
-        return searchable(vectors, queries) | projection | {"directions": directions}
+        return searchable(vectors, *queries) | projection | {"directions": directions}
 
     def __init__(self, arrays: Arrays, items: Items) -> None:
         super().__init__(arrays, items)

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from retrieval import factors, index, pairwise, projection
+from retrieval import factors, index, pairwise, projection, search_choice
 from retrieval.factors import SCANNED_UP_TO, FactorSource, searchable
+from retrieval.recall import RECALL_AT, RECALL_WANTED
 from retrieval.sources import ials
 from tests.retrieval.world import NOW, SOLD, TASTES, shop
 
@@ -142,27 +143,64 @@ def large():
     return Large()
 
 
-@pytest.fixture(scope="module", params=["fast scan", "inverted lists"])
+def without_scans(patch):
+    patch.setattr(search_choice, "HEAD_SIZES", (1,))
+    patch.setattr(search_choice, "BODY_SIZES", ())
+
+
+@pytest.fixture(scope="module", params=["fast scan", "inverted lists", "older model", "body"])
 def indexed(request, large):
     with pytest.MonkeyPatch.context() as patch:
+        without_scans(patch)
         if request.param == "inverted lists":
             patch.setattr(index, "FAST_SCAN_UP_TO", SCANNED_UP_TO)
-        return searchable(large.vectors, large.sample)
+        if request.param == "body":
+            patch.setattr(search_choice, "BODY_SIZES", (8192,))
+        arrays = searchable(large.vectors, large.sample)
+    assert ("body" if request.param == "body" else "index") in arrays
+    if request.param == "older model":
+        del arrays["index_empty"]
+    return arrays
 
 
-def test_the_index_reports_a_recall_that_holds_for_other_users(large, indexed):
-    found = index.VectorIndex(indexed).search(large.users, index.RECALL_AT)
-    truth = np.argsort(-large.users @ large.vectors.T)[:, : index.RECALL_AT]
-    recall = np.mean([np.isin(*pair) for pair in zip(truth, found, strict=True)])
-    assert indexed["index_recall"][0] >= index.RECALL_WANTED
-    assert recall == pytest.approx(indexed["index_recall"][0], abs=0.04)
+def test_the_search_reports_a_recall_that_holds_for_other_users(large, indexed):
+    source, allowed = Given(indexed, None), np.ones(len(large.vectors), np.bool_)
+    measured = large.recall(source, allowed, RECALL_AT)
+    assert indexed["index_recall"][0] >= RECALL_WANTED
+    assert measured == pytest.approx(indexed["index_recall"][0], abs=0.04)
+    queries = (type("Query", (), {"vector": user, "anchors": ()}) for user in large.users)
+    own = np.mean([source.recall(query, allowed) for query in queries])
+    assert own == pytest.approx(measured, abs=0.005)
 
 
-def test_an_index_that_cannot_find_the_best_rows_says_so(large):
-    # A few huge vectors use up the codes, and the rest differ by very little.
-    vectors = large.vectors / 1000 + np.repeat(large.vectors[:2], len(large.vectors) // 2, axis=0)
-    vectors[:16] = large.vectors[:16] * 1000
-    assert searchable(vectors, large.sample)["index_recall"][0] < index.RECALL_FLOOR
+def test_vectors_that_coarse_codes_cannot_tell_apart_get_finer_ones(large, monkeypatch):
+    without_scans(monkeypatch)
+    vectors = large.vectors / 100
+    vectors[:16] = large.vectors[:16] * 100  # A few huge vectors use up the codes.
+    source = Given(searchable(vectors, large.sample), None)
+    assert large.recall(source, np.ones(len(vectors), np.bool_), RECALL_AT) >= 0.93
+
+
+def test_inverted_lists_are_read_where_they_lie_so_that_workers_share_them(large, monkeypatch):
+    without_scans(monkeypatch)
+    monkeypatch.setattr(index, "FAST_SCAN_UP_TO", SCANNED_UP_TO)
+    arrays = searchable(large.vectors, large.sample)
+    opened = index.VectorIndex(arrays)
+    before = opened.search(large.users, 10)
+    arrays["index"][len(arrays["index"]) // 2 :] = 0
+    assert (opened.search(large.users, 10) != before).any()
+
+
+def test_a_seed_that_lies_far_from_the_head_is_measured_apart(large, monkeypatch):
+    monkeypatch.setattr(search_choice, "BODY_SIZES", (2048, 4096, 16384))
+    vectors = np.abs(large.vectors)
+    vectors[1000:] *= -0.1  # Only the seeds point this way.
+    queries = np.vstack([np.abs(large.sample)] * 9 + [-np.abs(large.sample)[:44]])
+    arrays = searchable(vectors, queries, np.repeat([factors.BROAD_TASTE, 1], [900, 44]))
+    assert len(arrays["head"]) <= 2048
+    seeds = -np.abs(large.users)
+    best = np.argsort(-seeds @ vectors.T)[:, :RECALL_AT]
+    assert np.isin(best, arrays["body"]).mean() >= RECALL_WANTED
 
 
 @pytest.mark.parametrize(("share", "least"), [(1, 0.85), (0.4, 0.85), (0.3, 1), (0.001, 1)])

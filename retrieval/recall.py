@@ -1,0 +1,37 @@
+"""How many of the truly best rows a search finds."""
+
+from collections.abc import Iterable
+
+import faiss
+import numpy as np
+
+RECALL_AT = 100
+RECALL_WANTED = 0.95
+# Below this, `train` refuses the model.
+RECALL_FLOOR = 0.85
+
+
+class Exact:
+    """Each query's best rows by exact search. Only positive scores count, as in a request."""
+
+    def __init__(self, vectors: np.ndarray, queries: np.ndarray) -> None:
+        self.vectors, self.queries = vectors, queries
+        wanted = min(RECALL_AT, len(vectors))
+        self.scores, self.rows = faiss.knn(queries, vectors, wanted, faiss.METRIC_INNER_PRODUCT)
+
+    def recalls(self, found: Iterable[np.ndarray]) -> np.ndarray:
+        """By query, given the distinct rows found for each; -1 is padding."""
+        each = zip(self.queries, self.scores, found, strict=True)
+        return np.array([recall(self.vectors[rows[rows >= 0]] @ q, best) for q, best, rows in each])
+
+
+def recall(found: np.ndarray, best: np.ndarray) -> float:
+    """From the scores of the rows found and of the best ones, since equal vectors are as good."""
+    if not len(best := best[best > 0]):
+        return 1.0
+    return min(1.0, np.count_nonzero(found >= best.min() * (1 - 1e-5)) / len(best))
+
+
+def is_enough(recalls: np.ndarray) -> bool:
+    """By two standard errors, so that it holds for other queries too."""
+    return bool(recalls.mean() - 2 * recalls.std() / np.sqrt(len(recalls)) >= RECALL_WANTED)
