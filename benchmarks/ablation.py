@@ -22,7 +22,7 @@ from retrieval.table import PLANS
 from training.asking import Asker
 from training.boosting import fit_ranker
 from training.fitting import fit_model
-from training.folds import collect_rows, fold_edges
+from training.folds import fold_edges
 from training.rows import Rows
 from training.timeline import Timeline
 from training.trainer import Trainer
@@ -46,15 +46,15 @@ def first_nine_tenths(dataset: Path, scratch: Path) -> Timeline:
 def rows_and_cases(timeline: Timeline) -> dict[str, tuple[Rows, list[Case]]]:
     trainer, cut = Trainer(timeline), int(timeline.times[len(timeline) * 8 // 9])
     intents = ["home", "reorder"] if trainer.questions.repeat_share > 0.2 else ["home"]
-    plans, replay = {intent: PLANS[intent] for intent in intents}, trainer.replay
+    plans = {intent: PLANS[intent] for intent in intents}
 
-    def fit(replay):
-        return fit_model(replay, plans, trainer.recipe, seed=0)
+    def fit(seconds):
+        return fit_model(trainer.replay_at(seconds), plans, trainer.recipe, seed=0)
 
     counts = dict.fromkeys(intents, TRAINING_QUESTIONS)
-    rows = collect_rows(replay, trainer.questions, fold_edges(timeline, cut), fit, counts, seed=0)
-    replay.advance(cut)
-    asker = Asker(replay, Scorer(fit(replay), replay.mirror))
+    rows = trainer.folds.rows(fold_edges(timeline, cut), fit, counts)
+    replay = trainer.replay_at(cut)
+    asker = Asker(replay, Scorer(fit(cut), replay.mirror))
     span = cut, timeline.times[-1] + 1
     questions = [
         q for i in intents for q in trainer.questions.sample(i, *span, TEST_QUESTIONS, 40, 1)

@@ -1,14 +1,12 @@
 """Lists for many users at once, through the same pipeline as a request."""
 
-import multiprocessing
 import tempfile
+import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import orjson
 import polars as pl
@@ -16,12 +14,19 @@ import polars as pl
 from event_log.values.formulas import guarded
 from feature_store.catalogue import Catalogue
 from feature_store.keys import visitor_of
+from feature_store.mirror import ItemMirror
+from feature_store.records import UserState
 from feature_store.store import Store
 from feature_store.users import read_states
 from pipeline.caller import UNLOGGED
+from pipeline.model import Model
 from pipeline.recommender import Recommender
+from pipeline.scorer import Scorer
+from pipeline.settings import PipelineSettings
 from shortlist.errors import ShortlistError
 from shortlist.recommendations import RecommendRequest
+from training.executors import Executor
+from training.parcel import Parcel
 
 CHUNK_USERS = 250
 COLUMNS = {
@@ -35,10 +40,39 @@ COLUMNS = {
 }
 
 
-class Worker(NamedTuple):
-    recommender: Recommender
-    catalogue: Catalogue
-    store: Store
+@dataclass
+class Lister:
+    """Answers one request for many users. It can be pickled if `open_scorer` can."""
+
+    open_scorer: Callable[[], Scorer]
+    config: PipelineSettings
+    request: RecommendRequest
+    _opened: dict[int, tuple[Recommender, Catalogue]] = field(default_factory=dict)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_opened": {}}
+
+    def opened(self) -> tuple[Recommender, Catalogue]:
+        """Once for each thread, since a Scorer keeps its work between calls."""
+        if (thread := threading.get_ident()) not in self._opened:
+            scorer = self.open_scorer()
+            self._opened[thread] = Recommender(scorer, self.config), scorer.mirror.catalogue
+        return self._opened[thread]
+
+
+class PackedScorer:
+    """Opens a scorer from copies of its model and mirror, which travel with it."""
+
+    def __init__(self, model: Model | None, mirror: ItemMirror) -> None:
+        self._parcel, self._event_types = Parcel(), mirror.event_types
+        mirror.save(self._parcel.path / "mirror")
+        if model:
+            model.save(self._parcel.path / "model")
+
+    def __call__(self) -> Scorer:
+        folder = self._parcel.path
+        model = Model.load(folder / "model") if (folder / "model").exists() else None
+        return Scorer(model, ItemMirror.load(folder / "mirror", self._event_types))
 
 
 @dataclass
@@ -74,24 +108,22 @@ def check_destination(out: Path) -> None:
 
 
 def write_lists(
-    open_worker: Callable[[], Worker],
-    request: RecommendRequest,
+    lister: Lister,
+    store: Store,
     user_ids: Sequence[str],
     out: Path,
-    processes: int,
+    executor: Executor,
     advance: Callable[[int], None] = lambda users: None,
 ) -> BatchReport:
-    """Answers `request` for each user, and writes a row an item. `out` appears whole or not at all.
-
-    `open_worker` must be picklable and hashable: each process calls it once.
-    """
+    """Writes a row for each item of each user's list. `out` appears whole or not at all."""
     check_destination(out)
-    report = BatchReport()
-    chunks = [user_ids[at : at + CHUNK_USERS] for at in range(0, len(user_ids) or 1, CHUNK_USERS)]
+    report, parts = BatchReport(), []
+    chunks = (user_ids[at : at + CHUNK_USERS] for at in range(0, len(user_ids) or 1, CHUNK_USERS))
+    users = ((ids, read_states(store, [visitor_of(each, None) for each in ids])) for ids in chunks)
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".shortlist-") as scratch:
-        parts = [Path(scratch, f"{number}.part") for number in range(len(chunks))]
-        work = partial(_write_part, open_worker, request)
-        for done in _each(work, chunks, parts, min(processes, len(chunks))):
+        for number, (done, rows) in enumerate(executor.map(_list, users, lister)):
+            parts.append(Path(scratch, f"{number}.part"))
+            rows.write_parquet(parts[-1])
             report.add(done)
             advance(done.users)
         whole = Path(scratch, "whole")
@@ -100,37 +132,15 @@ def write_lists(
     return report
 
 
-def _each(work: Callable, chunks: list, parts: list, processes: int) -> Iterator[BatchReport]:
-    if processes == 1:
-        try:
-            yield from map(work, chunks, parts)
-        finally:
-            _opened.cache_clear()
-        return
-    with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn")) as pool:
-        try:
-            yield from pool.map(work, chunks, parts)
-        except BrokenExecutor as error:
-            raise ShortlistError(
-                "A worker process died, perhaps short of memory. Try again with fewer --workers."
-            ) from error
-
-
-@cache
-def _opened(open_worker: Callable[[], Worker]) -> Worker:
-    return open_worker()
-
-
-def _write_part(
-    open_worker: Callable[[], Worker], request: RecommendRequest, user_ids: list[str], part: Path
-) -> BatchReport:
-    recommender, catalogue, store = _opened(open_worker)
+def _list(
+    users: tuple[Sequence[str], list[UserState]], lister: Lister
+) -> tuple[BatchReport, pl.DataFrame]:
+    (user_ids, states), (recommender, catalogue), request = users, lister.opened(), lister.request
     fields = {name: _column_type(catalogue, name) for name in request.fields or ()}
     if clashing := fields.keys() & COLUMNS.keys():
         raise ShortlistError(
             f"The output has its own `{min(clashing)}`: leave it out of the fields."
         )
-    states = read_states(store, [visitor_of(user_id, None) for user_id in user_ids])
     report, rows = BatchReport(len(user_ids)), []
     for user_id, state in zip(user_ids, states, strict=True):
         own = request.model_copy(update={"user_id": user_id})
@@ -143,8 +153,7 @@ def _write_part(
             cells = [_cell(item["fields"][name], dtype) for name, dtype in fields.items()]
             rows.append((user_id, *listed, reply["tier"], reply["request_id"], *cells))
     report.rows = len(rows)
-    pl.DataFrame(rows, COLUMNS | fields, orient="row").write_parquet(part)
-    return report
+    return report, pl.DataFrame(rows, COLUMNS | fields, orient="row")
 
 
 def _column_type(catalogue: Catalogue, name: str) -> pl.DataType:

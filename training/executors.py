@@ -4,6 +4,8 @@ import multiprocessing
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
+from importlib.util import find_spec
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -70,6 +72,20 @@ class Processes(Executor):
                     "A worker process died, perhaps short of memory. "
                     "Try again with fewer --workers."
                 ) from error
+
+
+def open_executor(dask_scheduler: str | None, local: Executor) -> AbstractContextManager[Executor]:
+    """Dask's workers if there is a scheduler's address, and else `local`."""
+    if dask_scheduler is None:
+        return nullcontext(local)
+    if find_spec("distributed") is None:
+        raise ShortlistError(
+            "`training.dask_scheduler` needs an extra: "
+            "`pip install '.[dask]'` in Shortlist's source."
+        )
+    from training.cluster import connected
+
+    return connected(dask_scheduler)
 
 
 def drawn_ahead(values: Iterator[Result], count: int) -> Iterator[Result]:

@@ -1,5 +1,7 @@
 """The config's `training` section."""
 
+import re
+
 from pydantic import Field, field_validator
 
 from rerank.section import Section
@@ -50,12 +52,24 @@ class TrainingSettings(Section):
         description="Multiplies the training steps of neural sources; 0 leaves them out.",
     )
     seed: int = Field(default=0, ge=0, lt=2**31, description="One seed and one log give one model.")
+    dask_scheduler: str | None = Field(
+        default=None,
+        description="A Dask scheduler, such as `tcp://10.0.0.5:8786`, whose workers then do the "
+        "work of `train` and `batch`. It needs the `dask` extra.",
+    )
     keep_models: int = Field(default=5, ge=2, description="Older versions are deleted.")
     coverage_floor: float = Field(
         default=0.5,
         ge=0,
         description="A model must show this many times the items that popularity does.",
     )
+
+    @field_validator("dask_scheduler")
+    @classmethod
+    def _is_address(cls, address: str | None) -> str | None:
+        if address is not None and not re.fullmatch(r"((tcp|tls)://)?[^/\s]+:\d{1,5}", address):
+            raise ValueError("give a host and a port, such as tcp://10.0.0.5:8786")
+        return address
 
     @field_validator("sources", "also_try")
     @classmethod

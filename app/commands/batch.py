@@ -1,6 +1,6 @@
 """`shortlist batch`."""
 
-import os
+import math
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +12,9 @@ from app import runtime, terminal
 from shortlist.limits import MAX_LIMIT
 
 if TYPE_CHECKING:
-    from training.batch import Worker
+    from feature_store.mirror import ItemMirror
+    from pipeline.model import Model
+    from pipeline.scorer import Scorer
 
 
 @dataclass(frozen=True)
@@ -23,16 +25,16 @@ class Opener:
     redis_url: str
     version: str | None
 
-    def __call__(self) -> "Worker":
-        from app.home import Home
-        from pipeline.recommender import Recommender
+    def __call__(self) -> "Scorer":
         from pipeline.scorer import Scorer
-        from training.batch import Worker
+
+        return Scorer(*self.parts())
+
+    def parts(self) -> tuple["Model | None", "ItemMirror"]:
+        from app.home import Home
 
         home = Home(self.folder, self.redis_url)
-        model = home.registry.load(self.version) if self.version else None
-        mirror = home.open_mirror()
-        return Worker(Recommender(Scorer(model, mirror), home.config), mirror.catalogue, home.store)
+        return home.registry.load(self.version) if self.version else None, home.open_mirror()
 
 
 def batch(
@@ -48,8 +50,10 @@ def batch(
     runtime.use_one_thread()
     from app.home import Home
     from rerank.spelling import unknown
+    from retrieval.threads import cores
     from shortlist.recommendations import RecommendRequest
-    from training.batch import check_destination, write_lists
+    from training.batch import CHUNK_USERS, Lister, PackedScorer, check_destination, write_lists
+    from training.executors import IN_TURN, Processes, open_executor
     from training.recipients import known_users, listed_users
 
     home, out = Home(), out.expanduser()
@@ -65,10 +69,16 @@ def batch(
 
     opener = Opener(home.folder, home.redis_url, home.registry.current_version())
     started = time.perf_counter()
-    with terminal.progress() as bars:
+    processes = min(workers or cores(), math.ceil(len(user_ids) / CHUNK_USERS))
+    local = Processes(processes) if processes > 1 else IN_TURN
+    scheduler = home.config.training.dask_scheduler
+    with open_executor(scheduler, local) as executor, terminal.progress() as bars:
+        lister = Lister(
+            PackedScorer(*opener.parts()) if scheduler else opener, home.config, request
+        )
         task = bars.add_task("Listing", total=len(user_ids))
         report = write_lists(
-            opener, request, user_ids, out, workers or _cores(), lambda n: bars.advance(task, n)
+            lister, home.store, user_ids, out, executor, lambda n: bars.advance(task, n)
         )
     seconds = round(time.perf_counter() - started, 2)
 
@@ -82,8 +92,3 @@ def batch(
         print(f"{report.users_without_history:,} of the users have no events.")
     if report.short_lists:
         print(f"{report.short_lists:,} lists are short, because too few items are eligible.")
-
-
-def _cores() -> int:
-    """A container may be given fewer than the machine has."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

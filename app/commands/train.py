@@ -54,6 +54,8 @@ def run_training(home: "Home", step: Step, tune_minutes: float = 0) -> "Release"
     """Waits for any other run on this home folder, and then learns from the log as it stands."""
     from filelock import Timeout
 
+    from training.executors import Threads, open_executor
+
     config, lock = home.config, home.lock("train")
     try:
         held = lock.acquire(blocking=False)
@@ -62,10 +64,14 @@ def run_training(home: "Home", step: Step, tune_minutes: float = 0) -> "Release"
         held = lock.acquire()
     with held:
         home.sync()
-        trainer = open_trainer(home, step, tune_minutes)
-        from training.release import release
+        with open_executor(config.training.dask_scheduler, Threads()) as executor:
+            if config.training.dask_scheduler:
+                step(f"Dask workers: {executor.processes}")
+            trainer = open_trainer(home, step, tune_minutes)
+            trainer.executor = executor
+            from training.release import release
 
-        done = release(trainer, home.registry, config)
+            done = release(trainer, home.registry, config)
     if done.outcome == "promoted":
         wait_for_model(home)
     return done

@@ -86,7 +86,7 @@ def measure(settings: WorldSettings, days: int = 15, sample: float = 0.05) -> di
     for label, feedback in {"shown_only": {"method": "shown_only"}, "default": {}}.items():
         trainer = Trainer(timeline, settings_for(sample, **feedback))
         trainer.fit_rankers(cut := trainer.judging_cut())
-        judge = Judge(trainer.model_at(cut), trainer.replay, cut, PipelineSettings())
+        judge = Judge(trainer.model_at(cut), trainer.replay_at(cut), cut, PipelineSettings())
         report = judge.report(questions_from(trainer.questions, cut, {"home": 100}))
         features = {each["name"]: each for each in report["surfaces"]["home"]["features"]}
         results[label] = {

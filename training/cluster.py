@@ -1,0 +1,164 @@
+"""Runs tasks on Dask's workers, which share no disk with the caller."""
+
+import logging
+import pickle
+import time
+import warnings
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from importlib.metadata import version
+from typing import Any
+from uuid import uuid4
+
+import dask
+from distributed import CancelledError, Client, Future, KilledWorker
+from distributed.client import ClosedClientError
+from distributed.comm import CommClosedError
+from distributed.versions import VersionMismatchWarning
+
+from shortlist.errors import ShortlistError
+from training.executors import Executor, Result, drawn_ahead
+
+CONNECT_SECONDS = 10
+# How long a run waits for a worker to come back, once none is left.
+PATIENCE_SECONDS = 60
+_POLL_SECONDS = 2
+# Results are taken in order, so these keep the workers busy behind a slow task.
+_WAITING_TASKS = 32
+
+
+@contextmanager
+def connected(address: str) -> Iterator["Cluster"]:
+    # A failure is told in one line, so Dask keeps its own account of it to itself.
+    logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)
+    warnings.simplefilter("ignore", VersionMismatchWarning)
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
+        try:
+            client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        except Exception as error:  # What answers in its place may say anything.
+            raise ShortlistError(
+                f"No Dask scheduler answers at {address}. Start it, or remove "
+                "`training.dask_scheduler` from the config to work on this machine."
+            ) from error
+        try:
+            yield Cluster(client, address)
+        finally:
+            with suppress(TimeoutError):
+                client.close(timeout=CONNECT_SECONDS)
+
+
+class Cluster(Executor):
+    """Data goes as part of a task, not by `scatter`. So the scheduler keeps a copy, and makes good
+    whatever a dead worker held.
+    """
+
+    def __init__(self, client: Client, address: str) -> None:
+        self._client, self._address = client, address
+        self._run = _runner(version("shortlist"))
+        self._sent: dict[int, Future] = {}
+        threads = self._wait_for_workers(CONNECT_SECONDS)
+        self.width, self.processes = sum(threads), len(threads)
+        with self._explaining():
+            client.run(self._run, pickle.dumps(int), callback_timeout=PATIENCE_SECONDS)
+
+    def map(
+        self, task: Callable[..., Result], arguments: Iterable[Any], *shared: Any
+    ) -> Iterator[Result]:
+        with self._explaining():
+            held = [self._held(each) for each in shared]
+            calls = (partial(_call, task, argument) for argument in arguments)
+            futures = (self._submit(task.__name__, call, *held) for call in calls)
+            for future in drawn_ahead(futures, _WAITING_TASKS + 2 * self.width):
+                yield self._result(future)
+
+    def _held(self, value: Any) -> Future:
+        """The cluster holds it for as long as the caller does."""
+        if id(value) not in self._sent:
+            self._sent[id(value)] = self._submit("share", partial(_Sealed, value))
+            weakref.finalize(value, self._sent.pop, id(value))
+        return self._sent[id(value)]
+
+    def _submit(self, name: str, call: Callable[..., "_Sealed"], *held: Future) -> Future:
+        key = f"shortlist-{name.strip('_')}-{uuid4().hex}"
+        return self._client.submit(self._run, pickle.dumps(call, 5), *held, key=key)
+
+    def _result(self, future: Future) -> Any:
+        while True:
+            try:
+                return future.result(_POLL_SECONDS).value
+            except TimeoutError:
+                if future.status == "error":
+                    raise
+                self._wait_for_workers(PATIENCE_SECONDS)
+
+    def _wait_for_workers(self, seconds: float) -> list[int]:
+        """The threads of each one that takes tasks. One that is short of memory pauses."""
+        client, deadline = self._client, time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            if client.scheduler is None:
+                raise self._lost()
+            with suppress(OSError):
+                cluster = client.sync(
+                    client.scheduler.identity, n_workers=-1, callback_timeout=seconds
+                )
+                workers = cluster["workers"].values()
+                if threads := [each["nthreads"] for each in workers if each["status"] == "running"]:
+                    return threads
+            time.sleep(0.2)
+        raise ShortlistError(
+            f"The Dask scheduler at {self._address} has no running workers. "
+            f"Start some with `dask worker {self._address}`, with enough memory."
+        )
+
+    def _lost(self) -> ShortlistError:
+        return ShortlistError(
+            f"Lost the Dask scheduler at {self._address}. Start it, and try again."
+        )
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except ImportError as error:
+            raise ShortlistError(
+                f"A Dask worker cannot run Shortlist {version('shortlist')}'s tasks ({error}). "
+                "Install this version on every worker."
+            ) from error
+        except KilledWorker as error:
+            raise ShortlistError(
+                "Dask's workers kept dying in one task, perhaps short of memory. Give them more."
+            ) from error
+        except (CancelledError, CommClosedError, ClosedClientError, TimeoutError) as error:
+            raise self._lost() from error
+
+
+def _runner(expected: str) -> Callable[..., Any]:
+    """A local function is pickled whole, so the scheduler needs no Shortlist, and any worker can
+    say which it has. It checks before each task, because workers come and go.
+    """
+
+    def run(pickled: bytes, *held: Any) -> Any:
+        if (found := version("shortlist")) != expected:
+            raise ImportError(f"it has {found}")
+        return pickle.loads(pickled)(*held)
+
+    return run
+
+
+class _Sealed:
+    """Travels as one string. Dask would send arrays apart, and they could arrive unaligned."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __getstate__(self) -> bytes:
+        return pickle.dumps(self.value, 5)
+
+    def __setstate__(self, pickled: bytes) -> None:
+        self.value = pickle.loads(pickled)
+
+
+def _call(task: Callable[..., Any], argument: Any, *held: _Sealed) -> _Sealed:
+    return _Sealed(task(argument, *(each.value for each in held)))
