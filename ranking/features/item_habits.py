@@ -19,7 +19,8 @@ class ItemHabits(FeatureGroup):
 
     @classmethod
     def fit(cls, data: Interactions) -> Arrays:
-        by_pair = np.lexsort((data.rows, data.users))
+        pairs = data.users.astype(np.int64) * data.warm_count + data.rows
+        by_pair = np.argsort(pairs, kind="stable")
         rows, times, recency = data.rows[by_pair], data.times[by_pair], data.recency[by_pair]
         same_pair = (np.diff(rows, prepend=-1) == 0) & (np.diff(data.users, prepend=-1) == 0)
         gaps = np.diff(times, prepend=0)
