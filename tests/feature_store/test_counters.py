@@ -91,3 +91,28 @@ def test_a_product_with_only_negative_events_leads_nothing():
     events = random_events(np.random.default_rng(3), [1], count=2)
     counters = counted(events._replace(rows=np.int32([4, 9]), weights=np.float32([-1, 1])))
     assert counters.leaders[:, :2].tolist() == [[9, -1]] * len(HALF_LIVES)
+
+
+def test_leaders_stay_exact_when_a_batch_warms_far_more_rows_than_they_hold():
+    rng, size = np.random.default_rng(4), 12 * LEADERS
+    counters, keys = Counters(), rng.permutation(size)
+    counters.reserve(size)
+    for _ in range(3):
+        events = random_events(rng, [0, 0, 0, 1], count=3 * size)
+        events = events._replace(rows=rng.integers(size, size=3 * size, dtype=np.int32))
+        counters.count(*events, np.full(3 * size, np.inf), keys)
+        for leaders, heat in zip(counters.leaders, counters.heat[:size].T, strict=True):
+            assert leaders.tolist() == np.lexsort((keys, -heat))[:LEADERS].tolist()
+
+
+def test_rebasing_changes_no_decayed_count(events):
+    counters, now = counted(events), events.times.max()
+
+    def decayed():
+        heat = np.vstack([counters.heat, counters.total_heat])
+        return heat * np.exp2(counters.origins - now / HALF_LIVES)
+
+    before = decayed()
+    counters.rebase(now)
+    np.testing.assert_allclose(decayed(), before, 1e-6, 1e-200)
+    assert (now / HALF_LIVES - counters.origins < 1).all()
