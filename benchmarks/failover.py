@@ -12,6 +12,7 @@ Exits with 1 if a read fails or is empty, an event counts twice, or live state a
 import argparse
 import itertools
 import json
+import os
 import shutil
 import sys
 import tempfile
@@ -141,6 +142,7 @@ def main() -> None:
         )
         bucket = S3Server(folder / "bucket").start()
         stack.callback(bucket.kill)
+        os.environ |= bucket.variables("shop")  # For this process's own look at the log.
         hosts = [
             Host(folder / name, servers.url, bucket.variables("shop"))
             for name in ("first", "second")

@@ -58,7 +58,7 @@ def _put(words: np.ndarray, at: int, bits: int, width: int) -> int:
 @njit(cache=True)
 def _get(words: np.ndarray, at: int, width: int) -> tuple[int, int]:
     both = np.int64(words[at >> 5]) | np.int64(words[(at >> 5) + 1]) << 32
-    return (both >> (at & 31)) & ((1 << width) - 1), at + width
+    return int(both >> (at & 31)) & ((1 << width) - 1), at + width
 
 
 @njit(cache=True)

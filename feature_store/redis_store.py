@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import islice
 
 from redis.crc import key_slot
@@ -43,7 +44,7 @@ class RedisStore:
         self.topology = Topology(url.parse(address, timeout_seconds))
         self._prefix = f"{namespace}:"
 
-    @property
+    @cached_property
     def is_cluster(self) -> bool:
         return self.topology.map().is_cluster
 
@@ -58,7 +59,7 @@ class RedisStore:
 
     def read_reachable(self, keys: Sequence[str], use_replicas: bool) -> list[bytes | None]:
         found, prefix = self.topology.map(), self._prefix
-        if not found.is_cluster:  # Each request comes this way.
+        if not found.is_cluster:
             reply = found.shards[0].primary.call(("MGET", *[prefix + key for key in keys]))
             if type(reply) is list:
                 return [value or b"" for value in reply]

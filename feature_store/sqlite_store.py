@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +52,15 @@ _ERRORS: dict[int, type[StoreUnavailable]] = {
 }
 
 
+@lru_cache(256)
+def _select(count: int) -> str:
+    """A join, because for `IN` SQLite first sorts the keys into a table."""
+    wanted = ",".join(["(?)"] * count)
+    return (
+        f"SELECT key, value FROM (VALUES {wanted}) CROSS JOIN kv ON key = column1 AND expires > ?"
+    )
+
+
 class SqliteStore:
     """A commit reaches the operating system before it returns, and the disk at a checkpoint."""
 
@@ -70,9 +80,7 @@ class SqliteStore:
         found: dict[str, bytes] = {}
         for start in range(0, len(keys), BATCH):
             batch = keys[start : start + BATCH]
-            marks = ",".join("?" * len(batch))
-            query = f"SELECT key, value FROM kv WHERE key IN ({marks}) AND expires > ?"
-            found.update(self._run(query, *batch, time.time()))
+            found.update(self._run(_select(len(batch)), *batch, time.time()))
         return [found.get(key, b"") for key in keys]
 
     def read_reachable(self, keys: Sequence[str], use_replicas: bool) -> list[bytes]:

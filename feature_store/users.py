@@ -38,25 +38,25 @@ def read_with_head(
     is_cluster = store.is_cluster
     keys = _keys(visitors, is_cluster)
     if is_cluster:
-        values, head = store.read_reachable(keys, True), None
+        values: Sequence = store.read_reachable(keys, True)
     else:
-        *values, synced, head = store.read_reachable([*keys, layout.SYNCED, CATALOGUE_HEAD], True)
-        if not synced:  # Every user would look new.
+        values = store.read_reachable([*keys, layout.SYNCED, CATALOGUE_HEAD], True)
+        if not values[-2]:  # Every user would look new.
             raise StoreUnavailable(EMPTIED)
     states: list[UserState | None] = []
-    start, step = 0, len(PARTS) + is_cluster
+    at, step = 0, len(PARTS) + is_cluster
     for visitor in visitors:
         if visitor is None:
             states.append(UserState())
             continue
-        found = _records_and_notes(values[start : (start := start + step)])
-        if found is None:
+        if is_cluster and _is_lost(values[at : at + step]):
             states.append(None)
-        elif found[1]:
-            states.append(_with_notes(store, visitor, *found))
+        elif noted := values[at + 2] + values[at + 3]:
+            states.append(_with_notes(store, visitor, _records(values, at), noted))
         else:
-            states.append(UserState(found[0]))
-    return states, int(head or 0)
+            states.append(UserState(_records(values, at)))
+        at += step
+    return states, 0 if is_cluster else int(values[-1] or 0)
 
 
 def _keys(visitors: Sequence[str | None], is_cluster: bool) -> list[str]:
@@ -72,17 +72,20 @@ def _keys(visitors: Sequence[str | None], is_cluster: bool) -> list[str]:
     return keys
 
 
-def _records_and_notes(values: Sequence) -> tuple[bytes, bytes] | None:
-    if len(values) > len(PARTS) and (None in values or not values[-1]):
-        return None
-    return unpacked(values[0]) + unpacked(values[1]), values[2] + values[3]
+def _is_lost(values: Sequence[bytes | None]) -> bool:
+    return None in values or not values[-1]
+
+
+def _records(values: Sequence[bytes], at: int) -> bytes:
+    base, tail = values[at], values[at + 1]
+    return (base and unpacked(base)) + (tail and unpacked(tail))
 
 
 def _with_notes(store: Store, visitor: str, records: bytes, noted: bytes) -> UserState | None:
     """Follows links breadth first, each identity once. The nearer identity's attributes win."""
     attributes, links = notes.read(noted)
     first_visit = next((link for link in reversed(links) if link.startswith("a:")), None)
-    visited = {visitor}
+    visited, is_cluster = {visitor}, store.is_cluster
     while links:
         room = notes.MAX_IDENTITIES + 1 - len(visited)
         level = [link for link in dict.fromkeys(links) if link not in visited][:room]
@@ -90,12 +93,11 @@ def _with_notes(store: Store, visitor: str, records: bytes, noted: bytes) -> Use
             break
         visited.update(level)
         links = []
-        values = store.read_reachable(_keys(level, store.is_cluster), True)
-        step = len(values) // len(level)
-        for start in range(0, len(values), step):
-            if not (found := _records_and_notes(values[start : start + step])):
+        values: Sequence = store.read_reachable(_keys(level, is_cluster), True)
+        for at in range(0, len(values), step := len(PARTS) + is_cluster):
+            if is_cluster and _is_lost(values[at : at + step]):
                 return None
-            theirs, further = notes.read(found[1])
-            records, attributes = records + found[0], theirs | attributes
+            theirs, further = notes.read(values[at + 2] + values[at + 3])
+            records, attributes = records + _records(values, at), theirs | attributes
             links += further
     return UserState(records, attributes, first_visit)

@@ -93,7 +93,7 @@ class Writer:
 
     def merge_writes(self, rows: Iterable[dict]) -> list[Write]:
         is_cluster = self._store.is_cluster
-        writes = []
+        writes: list[Write] = []
         for row in rows:
             user_id, other = (
                 row["user_id"],

@@ -78,6 +78,7 @@ class Shortlist:
         self._env = os.environ | {
             "SHORTLIST_HOME": str(folder),
             "SHORTLIST_REDIS_URL": redis_url,
+            "SHORTLIST_STORAGE_URL": "",
             "SHORTLIST_API_KEY": API_KEY,
             "SHORTLIST_METRICS_KEY": METRICS_KEY,
         }

@@ -1,14 +1,15 @@
 """One Redis server."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import hiredis
 import redis
 
 from feature_store.breaker import Breaker
-from feature_store.redis_servers.url import Address
+from feature_store.redis_servers.url import Address, RedisUrl
 from feature_store.store import StoreUnavailable
 
 Command = tuple[Any, ...]
@@ -18,6 +19,11 @@ LARGE_COMMAND = 2000
 SECONDS_AN_ARGUMENT = 2e-5
 
 
+class _Local(threading.local):
+    def __init__(self, connect: Callable[[], redis.Connection]) -> None:
+        self.connection = connect()
+
+
 class Node:
     """Each thread talks over a bare redis-py connection: the client and its pool triple the cost
     of a call. A call that gets no answer trips the breaker for all of them.
@@ -25,16 +31,23 @@ class Node:
     Nothing here raises. A reply may be Redis's `ResponseError`, or `StoreUnavailable` if none came.
     """
 
-    def __init__(self, address: Address, options: dict[str, Any]) -> None:
+    def __init__(self, address: Address, url: RedisUrl) -> None:
         self.address = address
         self.breaker = Breaker(self._answers)
-        self._options = options | (address._asdict() if address.port else {"path": address.host})
-        self._connection_class = self._options.pop("connection_class", redis.Connection)
-        self._local = threading.local()
+        place = address._asdict() if address.port else {"path": address.host}
+        self._connect = partial(url.connection_class, **url.options, **place)
+        self._local = _Local(self._connect)
 
-    def call(self, command: Command, repeatable: bool = True) -> Any:
-        commands = (command,)
-        return self.receive(commands, self.send(commands), repeatable)[0]
+    def call(self, command: Command) -> Any:
+        """For one small command that changes nothing. Each request comes this way."""
+        if outage := self.breaker.outage:
+            return StoreUnavailable(outage)
+        connection = self._local.connection
+        try:
+            connection.send_packed_command((hiredis.pack_command(command),), False)
+            return connection.read_response()
+        except redis.RedisError as error:
+            return self.receive((command,), error, repeatable=True)[0]
 
     def send(self, commands: Sequence[Command]) -> Exception | None:
         """The first half of an exchange, so that several nodes can work at once."""
@@ -61,15 +74,12 @@ class Node:
 
     def close(self) -> None:
         self.breaker.stop()
-        self._local = threading.local()
+        self._local = _Local(self._connect)
 
     def _send(self, commands: Sequence[Command]) -> Exception | None:
-        connection = getattr(self._local, "connection", None)
-        if connection is None:
-            connection = self._local.connection = self._connection_class(**self._options)
         try:
             packed = b"".join(map(hiredis.pack_command, commands))
-            connection.send_packed_command((packed,), check_health=False)
+            self._local.connection.send_packed_command((packed,), check_health=False)
         except redis.RedisError as error:
             return error
         return None

@@ -72,9 +72,7 @@ class Topology:
     def node(self, address: Address, is_replica: bool = False) -> Node:
         """A replica has connections of its own, since READONLY sticks to one."""
         role = address, is_replica
-        return self._nodes.get(role) or self._nodes.setdefault(
-            role, Node(address, self._url.options)
-        )
+        return self._nodes.get(role) or self._nodes.setdefault(role, Node(address, self._url))
 
     def look_soon(self) -> None:
         self._looked_at = 0
@@ -173,7 +171,7 @@ def _range(asked_host: str, first: int, last: int, *servers: list) -> _Range:
 def _sentinel(url: RedisUrl) -> redis.Sentinel:
     shared = ("socket_", "ssl_", "protocol", "retry")
     options = {name: value for name, value in url.options.items() if name.startswith(shared)}
-    options["ssl"] = url.options.get("connection_class") is redis.SSLConnection
+    options["ssl"] = url.connection_class is redis.SSLConnection
     return redis.Sentinel(url.seeds, sentinel_kwargs=options | url.sentinel_login)
 
 

@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from redis.backoff import NoBackoff
-from redis.connection import parse_url
+from redis.connection import Connection, parse_url
+from redis.exceptions import RedisError
 from redis.retry import Retry
 
 from shortlist.errors import ShortlistError
@@ -22,7 +23,8 @@ class Address(NamedTuple):
 
 class RedisUrl(NamedTuple):
     seeds: list[Address]
-    options: dict[str, Any]  # Of a redis-py connection, less its address.
+    connection_class: type
+    options: dict[str, Any]  # Its arguments, less the address.
     primary_name: str  # If there is one, the seeds are Sentinels.
     sentinel_login: dict[str, str]
 
@@ -30,7 +32,7 @@ class RedisUrl(NamedTuple):
 def parse(url: str, timeout_seconds: float) -> RedisUrl:
     try:
         return _parse(url, timeout_seconds)
-    except ValueError:
+    except (ValueError, TypeError, RedisError):
         raise ShortlistError(
             "SHORTLIST_REDIS_URL is not a Redis address. Write it as redis://HOST:6379, for a "
             "cluster as redis://HOST:6379,HOST:6379, or as redis+sentinel://HOST:26379/NAME."
@@ -67,4 +69,6 @@ def _parse(url: str, timeout_seconds: float) -> RedisUrl:
     waits = dict.fromkeys(("socket_timeout", "socket_connect_timeout"), timeout_seconds)
     options = {"protocol": 2, "retry": Retry(NoBackoff(), 0)} | waits | options
     options.pop("max_connections", None)  # There is no pool.
-    return RedisUrl(seeds, options, unquote(name), sentinel_login)
+    connection_class = options.pop("connection_class", Connection)
+    connection_class(**options)  # It refuses an unknown option, and does not connect yet.
+    return RedisUrl(seeds, connection_class, options, unquote(name), sentinel_login)

@@ -57,7 +57,12 @@ def test_a_closed_idle_connection_is_no_outage(own_redis):
 
 @pytest.mark.parametrize(
     "address",
-    ["user:hunter2@127.0.0.1", "redis://:hunter2@127.0.0.1:x", "redis+sentinel://:hunter2@a:1"],
+    [
+        "user:hunter2@127.0.0.1",
+        "redis://:hunter2@127.0.0.1:x",
+        "redis+sentinel://:hunter2@a:1",
+        "redis://:hunter2@a?no_such_option=1",
+    ],
 )
 def test_a_bad_address_is_refused_without_repeating_its_password(address):
     with pytest.raises(ShortlistError, match="redis://HOST") as refusal:
