@@ -43,7 +43,8 @@ def build(names: list[str]) -> typer.Typer:
     def shortlist() -> None:
         """A recommendation service: events in, ranked lists out.
 
-        Data lives in $SHORTLIST_HOME (./shortlist-data). Set $SHORTLIST_REDIS_URL to use Redis.
+        Data lives in $SHORTLIST_HOME (./shortlist-data). Set $SHORTLIST_REDIS_URL to use Redis,
+        and $SHORTLIST_STORAGE_URL too to share a bucket between hosts.
         """
 
     for name in names:

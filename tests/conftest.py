@@ -11,6 +11,7 @@ from app import runtime
 from tests.processes import RedisServer, Shortlist
 
 runtime.cache_compiled_kernels()
+os.environ.pop("SHORTLIST_STORAGE_URL", None)  # Or tests would use a developer's bucket.
 
 
 @pytest.fixture(scope="session")
