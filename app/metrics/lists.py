@@ -1,7 +1,6 @@
 """What is counted and logged of each list. It runs in every request, so it does little."""
 
 import logging
-from collections import deque
 from itertools import cycle
 from typing import TYPE_CHECKING
 
@@ -29,7 +28,7 @@ _list_turns, _read_turns = cycle(range(TIMED_ONE_IN)), cycle(range(TIMED_ONE_IN)
 
 # For the worker's next tick: the ids listed, and the surface, model and features of some lists.
 listed: set[str] = set()
-ranked: deque[tuple[str, str, np.ndarray]] = deque(maxlen=DRIFT_SAMPLES_A_TICK)
+ranked: list[tuple[str, str, np.ndarray]] = []
 
 
 def count_list(request: RecommendRequest, served: "Served", seconds: float) -> None:
@@ -42,7 +41,8 @@ def count_list(request: RecommendRequest, served: "Served", seconds: float) -> N
     for item in items:
         _items[surface, item["source"]] += 1
         listed.add(item["item_id"])
-    if served.features is not None:
+    # The first few, not the latest: freed features leave their memory in cache for the next list.
+    if served.features is not None and len(ranked) < DRIFT_SAMPLES_A_TICK:
         ranked.append((surface, reply["model_version"], served.features))
     if not next(_list_turns):
         for stage, spent in zip(STAGES, served.stage_seconds, strict=True):
