@@ -101,8 +101,10 @@ class Home(HomeFolder):
         except StoreDamaged:  # It has been discarded.
             pass
         except LeaseLost:  # A late write of this host's may lie over the other's rebuild.
-            with self.lock("live"):
-                self.store.delete([layout.SYNCED])
+            assert self.shared
+            with self.shared.leases.set_aside(), self.lock("live"):
+                if any(self.store.read([layout.SYNCED])):  # Without it, lists would be static.
+                    self.store.put_many({layout.SYNCED: b"in doubt"})
         return self._sync()
 
     def open_mirror(self) -> ItemMirror:

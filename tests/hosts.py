@@ -1,9 +1,13 @@
 """A real S3 server on loopback, and hosts that share a bucket on it."""
 
 import json
+import os
+import secrets
+import signal
 import socket
 import subprocess
-from contextlib import suppress
+import threading
+from contextlib import closing, suppress
 from pathlib import Path
 
 from tests.processes import Shortlist, free_port, wait_for
@@ -37,7 +41,10 @@ class S3Server:
         ports = [f"{flag}={port}" for flag, port in self._ports.items()]
         with (self.folder / "weed.log").open("a") as log:
             self.process = subprocess.Popen(
-                ["weed", "server", *_OPTIONS.split(), *ports], cwd=self.folder, stdout=log, stderr=log
+                ["weed", "server", *_OPTIONS.split(), *ports],
+                cwd=self.folder,
+                stdout=log,
+                stderr=log,
             )
         try:
             wait_for(self._takes_objects, seconds=120)
@@ -89,3 +96,57 @@ class Host(Shortlist):
     def __init__(self, folder, redis_url, variables):
         super().__init__(folder, redis_url)
         self._env |= variables
+
+    def start(self, workers=1, **options):
+        """In a process group of its own, so that `signal` reaches the whole host."""
+        return super().start(workers, start_new_session=True, **options)
+
+    def signal(self, number):
+        os.killpg(self.process.pid, number)
+
+    def stop(self):
+        if self.process and self.process.poll() is None:
+            self.signal(signal.SIGCONT)
+        super().stop()
+
+    def is_named(self, holder):
+        """Whether a lease's holder, as the bucket has it, is this host."""
+        return f":{self.folder}#" in (holder or "")
+
+
+class Sender(threading.Thread):
+    """While it is entered, sends events to a host and asks it for lists.
+
+    The events have no ids, so nothing would hide one that was archived twice.
+    """
+
+    def __init__(self, host, pause=0.02):
+        super().__init__()
+        self._host, self._pause, self._done = host, pause, threading.Event()
+        self._name = f"sent-{secrets.token_hex(4)}-"
+        self.acknowledged, self.failures, self.list_seconds = [], 0, []
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self._done.set()
+        self.join()
+
+    def run(self):
+        with closing(self._host.client()) as client:
+            while not self._done.wait(self._pause):
+                users = [f"{self._name}{len(self.list_seconds)}-{n}" for n in range(10)]
+                events = [{"user_id": user, "item_id": "tea-1", "event": "view"} for user in users]
+                written = client.post("/v1/events", json={"events": events})
+                listed = client.post("/v1/recommend", json={"user_id": users[0]})
+                self.acknowledged += users if written.is_success else []
+                self.failures += written.is_error + listed.is_error
+                self.list_seconds.append(listed.elapsed.total_seconds())
+
+    def found_in(self, log):
+        """The user of each of its events that the log stores."""
+        log.refresh()
+        users = log.view().stored("events").collect()["user_id"]
+        return sorted(users.filter(users.str.starts_with(self._name)))

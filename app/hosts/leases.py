@@ -2,8 +2,8 @@
 
 import threading
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -30,6 +30,15 @@ class Leases(threading.local):
             change(head)
 
         return self.head.update(fenced)
+
+    @contextmanager
+    def set_aside(self) -> Iterator[None]:
+        """For clearing up after one of them was lost."""
+        held, self.held = self.held, []
+        try:
+            yield
+        finally:
+            self.held = held
 
     def require(self) -> None:
         """Raises unless they all still hold. It asks the bucket only about one that has run out."""
