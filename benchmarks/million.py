@@ -7,6 +7,7 @@ made with benchmarks/synthetic.py, imported and trained. Only copies are served.
 """
 
 import argparse
+import json
 import shutil
 import tempfile
 import time
@@ -16,7 +17,6 @@ from pathlib import Path
 from random import Random
 
 import numpy as np
-import orjson
 
 from benchmarks.harness import children, cpu_seconds
 from benchmarks.load import Load, Stream, run
@@ -219,7 +219,7 @@ def main() -> None:
         home = trained(options.folder / name, *SIZES[name])
         figures[name] = measure(home, SIZES[name][0], parts, options.seconds)
         for part, measured in figures[name].items():
-            print(name, part, orjson.dumps(measured).decode().replace("},", "},\n  "), flush=True)
+            print(name, part, json.dumps(measured).replace("},", "},\n  "), flush=True)
     if "tails" in options.parts and figures.keys() == SIZES.keys():
         medium, large = (figures[name]["tails"]["half"]["p50_ms"] for name in SIZES)
         print(f"p50 at a million items is {large / medium:.2f} times that at 100,000.")
