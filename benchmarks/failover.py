@@ -87,15 +87,17 @@ def run(hosts: Sequence[Host], servers: RedisCluster | RedisSentinels, cut_secon
         promoted = time.monotonic()
         time.sleep(CALM_SECONDS)  # Longer than `store.archive_seconds`.
     reads = [load.replies[0] for load in loads]
-    tiers, due = (
-        np.concatenate([getattr(each, name) for each in reads]) for name in ("tier", "due")
+    tiers, due, latency = (
+        np.concatenate([getattr(each, name) for each in reads])
+        for name in ("tier", "due", "latency")
     )
     static = due[tiers == "static"]
     return {
         "reads_by_tier": dict(Counter(tiers.tolist())),
         "failed_reads": sum(each.failed for each in reads),
         "empty_lists": sum(int((each.size == 0).sum()) for each in reads),
-        "slowest_read_ms": round(max(each.milliseconds(100) for each in reads)),
+        "slowest_read_before_ms": round(1000 * latency[due + latency < killed].max()),
+        "slowest_read_after_ms": round(1000 * latency[due + latency >= killed].max()),
         "static_for_s": round(float(np.ptp(static)), 2) if len(static) else 0,
         "promoted_after_s": round(promoted - killed, 1),
         "writes_refused_for_s": round(max(senders.refused_at, default=killed) - killed, 1),
@@ -128,6 +130,7 @@ def main() -> None:
     parser.add_argument("--sentinel", action="store_true")
     parser.add_argument("--cut-off", type=float, default=0, metavar="SECONDS")
     parser.add_argument("--full-coverage", action="store_true", help="as Redis has by default")
+    parser.add_argument("--one-folder", action="store_true", help="share that, with no bucket")
     parser.add_argument("--trained", type=Path, help="a home folder of the harness's shop, to copy")
     options = parser.parse_args()
     runtime.cache_compiled_kernels()
@@ -140,13 +143,13 @@ def main() -> None:
             if options.sentinel
             else RedisCluster(folder / "redis", PATIENCE_MS, options=coverage)
         )
-        bucket = S3Server(folder / "bucket").start()
-        stack.callback(bucket.kill)
-        os.environ |= bucket.variables("shop")  # For this process's own look at the log.
-        hosts = [
-            Host(folder / name, servers.url, bucket.variables("shop"))
-            for name in ("first", "second")
-        ]
+        variables, names = {}, ("first", "first")
+        if not options.one_folder:
+            bucket = S3Server(folder / "bucket").start()
+            stack.callback(bucket.kill)
+            variables, names = bucket.variables("shop"), ("first", "second")
+        os.environ |= variables  # For this process's own look at the log.
+        hosts = [Host(folder / name, servers.url, variables) for name in names]
         for host in hosts:
             stack.callback(host.start().stop)
             wait_for(lambda h=host: h.recommend()["tier"] == "ranker", 120)
