@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from feature_store.arrays import Arrays
-from feature_store.history import History
+from feature_store.history import History, time_order
 from feature_store.mirror import ItemMirror
 from feature_store.records import RECORD, UserState
 from pipeline.model import Model
@@ -141,7 +141,9 @@ class Scorer:
         trees, features = self._rankers[query.intent], self.features(query, candidates)
         asked = self.challenger(challenger, query, candidates.rows) if challenger else None
         if objectives is None:
-            return (asked or trees).score(features)
+            if asked or candidates.are_given:
+                return (asked or trees).score(features)
+            return trees.score_for_a_page(features)
         products = trees, features, self.mirror.catalogue, candidates.rows
         if asked is None:
             return objectives.score(*products)
@@ -190,12 +192,14 @@ class Scorer:
         records["item"] = self.mirror.catalogue.product_keys[: len(records)]
         allowed = np.ones(count, np.bool_)
         state = UserState(records.tobytes())
+        time_order(np.frombuffer(state.records, np.int64))
         self.popular(self.query(state, time.time(), "home"), allowed, 10)
         for intent in self.retrievers:
             query = self.query(state, time.time(), intent)
             candidates = self.retrieve(query, allowed)
             self.fuse(query, candidates)
             if self.has_ranker(intent):
+                self._rankers[intent].warm_up()
                 self.rank(query, candidates)
                 self.explain(query, candidates, np.arange(len(candidates.rows))[:1])
             for name in self._challengers.get(intent, ()):

@@ -22,7 +22,7 @@ class Linear:
         self._means = arrays.get("term_means", np.zeros(feature_count, np.float32))
 
     def predict(self, features: np.ndarray) -> np.ndarray:
-        return _predict(self.terms, features)
+        return predict(self.terms, features)
 
     def contributions(self, features: np.ndarray) -> np.ndarray:
         """SHAP values, `[candidate, feature]`: each term less its mean in training."""
@@ -35,7 +35,7 @@ def _term(value: float, scale: float, weight: float, if_absent: float) -> float:
 
 
 @njit(cache=True)
-def _predict(terms: np.ndarray, features: np.ndarray) -> np.ndarray:
+def predict(terms: np.ndarray, features: np.ndarray) -> np.ndarray:
     scores = np.zeros(features.shape[1], np.float32)
     for feature in range(len(features)):
         scale, weight, if_absent = terms[feature, 0], terms[feature, 1], terms[feature, 2]

@@ -9,6 +9,7 @@ from feature_store.arrays import Arrays
 from ranking.features.position import Position
 from ranking.forecast import unpacked
 from ranking.linear import Linear
+from ranking.rounds import FINALISTS, FIRST_TREES, Rounds
 from ranking.trees import Trees, flatten
 
 if TYPE_CHECKING:
@@ -19,6 +20,8 @@ class Ranker:
     def __init__(self, feature_names: list[str], text: str, arrays: Arrays) -> None:
         self.feature_names, self.text, self.arrays = feature_names, text, arrays
         self._trees, self._linear = Trees(arrays), Linear(arrays, len(feature_names))
+        has_many = len(arrays["tree_ends"]) > FIRST_TREES
+        self._rounds = Rounds(arrays, self._linear) if has_many else None
         self.forecasts = unpacked(arrays)
         """Those that the log could support, for a surface's `objectives`."""
 
@@ -36,6 +39,16 @@ class Ranker:
     def score(self, features: np.ndarray) -> np.ndarray:
         """For the columns of float32 `features[feature, candidate]`."""
         return self._linear.predict(features) + self._trees.predict(features)
+
+    def score_for_a_page(self, features: np.ndarray) -> np.ndarray:
+        """As `score` for the best candidates. The others are scored roughly, below them."""
+        if self._rounds is None or features.shape[1] <= FINALISTS:
+            return self.score(features)
+        return self._rounds.score(features)
+
+    def warm_up(self) -> None:
+        for count in (1, FINALISTS + 1):
+            self.score_for_a_page(np.zeros((len(self.feature_names), count), np.float32))
 
     def contributions(self, features: np.ndarray) -> np.ndarray:
         """SHAP values, `[candidate, feature]`, for `features[feature, candidate]`."""

@@ -64,9 +64,28 @@ def flatten(model: dict[str, Any]) -> Arrays:
     }
 
 
+def part_of(arrays: Arrays, trees: slice) -> Arrays:
+    """`flatten`'s arrays for a run of the trees, in fours, with only its own thresholds."""
+    ends = np.concatenate([[0], arrays["tree_ends"]]).astype(int)
+    first, last, _ = trees.indices(len(ends) - 1)
+    features = arrays["node_features"][ends[first] : ends[last]]
+    nodes = arrays["nodes"][ends[first] : ends[last]].copy()
+    used, places = np.unique(arrays["cut_starts"][features] + nodes[:, 0], return_inverse=True)
+    cut_starts = np.searchsorted(used, arrays["cut_starts"])
+    nodes[:, 0] = places - cut_starts[features]
+    return {
+        "cut_starts": cut_starts.astype(np.uint32),
+        "cuts": arrays["cuts"][used],
+        "tree_ends": ends[first + 1 : last + 1] - ends[first],
+        "node_features": features,
+        "nodes": nodes,
+        "leaves": arrays["leaves"][trees],
+    }
+
+
 class Trees:
     def __init__(self, arrays: Arrays) -> None:
-        self._arrays = arrays["cut_starts"], arrays["cuts"], _in_fours(arrays), arrays["leaves"]
+        self.arrays = arrays["cut_starts"], arrays["cuts"], _in_fours(arrays), arrays["leaves"]
 
     def predict(self, features: np.ndarray) -> np.ndarray:
         """Scores for the columns of float32 `features[feature, candidate]`."""
@@ -74,8 +93,8 @@ class Trees:
         if count < LANES:
             padded = np.zeros((len(features), LANES), np.float32)
             padded[:, :count] = features
-            return _predict(*self._arrays, padded)[:count]
-        return _predict(*self._arrays, np.ascontiguousarray(features, np.float32))
+            return predict(*self.arrays, padded)[:count]
+        return predict(*self.arrays, np.ascontiguousarray(features, np.float32))
 
 
 def _in_fours(arrays: Arrays) -> np.ndarray:
@@ -91,7 +110,7 @@ def _in_fours(arrays: Arrays) -> np.ndarray:
 
 
 @njit(cache=True)
-def _predict(
+def predict(
     cut_starts: np.ndarray,
     cuts: np.ndarray,
     nodes: np.ndarray,

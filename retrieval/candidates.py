@@ -21,6 +21,7 @@ ALL_UP_TO = 128
 # Fewer proposals than this are topped up from popularity.
 FEWEST = 40
 UNRANKED = 999.0
+_GIVEN = ["given"]
 
 
 @dataclass(slots=True)
@@ -34,6 +35,11 @@ class Candidates:
     """A line for each view of each source, a column for each row."""
     failed: list[str]
     features: np.ndarray | None = None
+
+    @property
+    def are_given(self) -> bool:
+        """Whether they are the caller's own, who then wants the whole order."""
+        return self.names is _GIVEN
 
     def source_names(self, indexes: Iterable[int]) -> list[str]:
         return [self.names[origin] for origin in map(self.origins.item, indexes)]
@@ -78,7 +84,7 @@ class Retriever:
         self._nothing = grown(self._nothing, self._items.count, False)
         _, failed = self._propose(query, self._nothing[: self._items.count], ())
         origins = np.zeros(len(rows), np.int32)
-        return Candidates(rows, origins, ["given"], self._score(query, rows, failed), failed)
+        return Candidates(rows, origins, _GIVEN, self._score(query, rows, failed), failed)
 
     def fuse(self, candidates: Candidates) -> np.ndarray:
         """Reciprocal rank fusion, each source weighted by its quota."""

@@ -4,6 +4,7 @@ import pytest
 
 from ranking.lanes import LANES
 from ranking.ranker import Ranker
+from ranking.rounds import FINALISTS, FIRST_TREES
 from ranking.trees import MOST_LEAVES, MOST_THRESHOLDS, flatten
 from retrieval.query import MISSING
 from training.boosting import PARAMETERS
@@ -45,6 +46,23 @@ def booster():
 @pytest.mark.parametrize("count", [1, LANES - 1, LANES, LANES + 1, 1000])
 def test_the_kernel_scores_as_lightgbm_does(booster, count):
     assert_scores_alike(booster, features_of(np.random.default_rng(count), count))
+
+
+@pytest.mark.parametrize("count", [FINALISTS, FINALISTS + 1, 300])
+def test_for_a_page_the_finalists_get_lightgbms_scores_and_the_rest_follow(count):
+    booster, features = booster_of(60), features_of(np.random.default_rng(count), count)
+    scores = Ranker.of(booster, NAMES).score_for_a_page(features)
+    order = np.argsort(-booster.predict(features.T, num_iteration=FIRST_TREES))
+    finalists, rest = np.split(order, [FINALISTS])
+    np.testing.assert_allclose(scores[finalists], booster.predict(features.T[finalists]), 0, 1e-5)
+    assert (np.diff([scores[finalists].min(), *scores[rest]]) < 1e-6).all()
+
+
+def test_a_score_that_is_no_number_is_not_hidden_by_the_first_round(booster):
+    terms = {"terms": np.ones((len(NAMES), 3), np.float32)}
+    features = features_of(np.random.default_rng(0), 300)
+    features[0, 200] = np.nan
+    assert np.isnan(Ranker.of(booster, NAMES, terms).score_for_a_page(features)).any()
 
 
 def test_no_candidates_get_no_scores(booster):
