@@ -17,7 +17,8 @@ from shortlist.errors import ShortlistError
 
 RACERS = 3
 _URL = re.compile(r"s3://([\w.-]+)((?:/[^/?#*\[\]]+)*)/?")
-_CLIENT = {"connect_timeout": 3, "read_timeout": 10, "retries": {"total_max_attempts": 2}}
+# A SeaweedFS that has just started can hold a write for 15 seconds.
+_CLIENT = {"connect_timeout": 3, "read_timeout": 20, "retries": {"total_max_attempts": 2}}
 _KEYS = "Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
 _MENDS = {
     "NoSuchBucket": "Create the bucket, or check SHORTLIST_STORAGE_URL.",
