@@ -22,6 +22,8 @@ from feature_store.store import Store, StoreUnavailable, head_key
 from pipeline.model import Model
 from pipeline.recommender import Recommender
 from pipeline.scorer import Scorer
+from retrieval.recipe import Recipe
+from retrieval.traits import Traits
 from shortlist.errors import ShortlistError
 from shortlist.recommendations import RecommendRequest
 
@@ -153,3 +155,4 @@ def _warm_up_writes() -> None:
     mirror = ItemMirror(EventTypes())
     mirror.catalogue.mention(map(str, range(100)))
     mirror.apply_events(np.ones(1, np.int64), np.frombuffer(pack("0", "view", 1, None), RECORD))
+    Traits(mirror.catalogue, Recipe())

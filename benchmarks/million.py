@@ -121,7 +121,7 @@ def kinds(service: Shortlist, traffic: Traffic, seconds: float) -> dict:
             "p50_ms": round(replies.milliseconds(50), 2),
             "p99_ms": round(replies.milliseconds(99), 2),
             "cpu_ms": round((cpu_seconds(worker) - before) * 1000 / len(replies), 2),
-            "failed_or_short": int((replies.size < 10).sum()),
+            "failed": replies.failed + replies.below_ranker,
         }
     return figures
 

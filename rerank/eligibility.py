@@ -52,7 +52,7 @@ class Eligibility:
         self.masks, self.catalogue, self.condition = masks, masks.catalogue, condition
         self._mask = masks.begin(condition, now)
         self.variants, self._now, self._is_given = self._mask.variants, now, False
-        self._lasting = 0  # How many of the mask's takings hold for the whole request.
+        self._lasting = 0  # Of the rows that are taken out, how many stay so for the whole request.
 
     @property
     def products(self) -> np.ndarray:
@@ -65,9 +65,10 @@ class Eligibility:
 
     def exclude(self, *lists: np.ndarray) -> None:
         """Rows of -1, for unknown ids, are ignored."""
+        eligible = self._settled().rows
         for rows in filter(len, lists):
-            self._settled().rows.take_out(rows)
-            self._lasting += 1
+            eligible.take_out(rows)
+        self._lasting = eligible.taken
 
     def without(self, *lists: np.ndarray | None, among: Variants | None = None) -> np.ndarray:
         """The eligible products less some rows; with `among`, those that have such a variant."""
@@ -104,15 +105,15 @@ class Eligibility:
     ) -> list[int]:
         """The first `room` indexes of `order` that may be listed. None of them may be again."""
         mask = self._settled()
-        admitted, taken = _admit(order, rows, variants, mask.products, self.variants, room)
-        mask.rows.note_taken(taken)
-        self._lasting += 1
+        eligible, flags = mask.rows, (mask.products, self.variants)
+        admitted = _admit(order, rows, variants, *flags, room, eligible.trail(room), eligible.taken)
+        self._lasting = eligible.taken = eligible.taken + len(admitted)
         return admitted.tolist()
 
     def _settled(self) -> Mask:
         """The request's mask, with the rows back that `without` took."""
         mask = self._mask
-        if len(mask.rows.taken) > self._lasting:
+        if mask.rows.taken > self._lasting:
             mask.rows.put_back(self._lasting)
         return mask
 
@@ -123,8 +124,7 @@ class Eligibility:
             return mask
         narrower = self.masks.lend(("$and", self.condition, among.condition), self._now)
         narrower.rows.put_back()
-        for rows in mask.rows.taken:
-            narrower.rows.take_out(rows)
+        narrower.rows.take_out(mask.rows.taken_rows())
         return narrower
 
 
@@ -147,15 +147,16 @@ def _admit(
     eligible_products: np.ndarray,
     eligible_variants: np.ndarray,
     room: int,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The indexes, and their rows."""
-    admitted, taken, count = np.empty(room, np.int64), np.empty(room, np.int32), 0
+    trail: np.ndarray,
+    taken: int,
+) -> np.ndarray:
+    admitted, count = np.empty(room, np.int64), 0
     for index in order:
         if count == room:
             break
         row, variant = rows[index], variants[index]
         if eligible_products[row] and variant >= 0 and eligible_variants[variant]:
             eligible_products[row] = False
-            admitted[count], taken[count] = index, row
+            admitted[count], trail[taken + count] = index, row
             count += 1
-    return admitted[:count], taken[:count]
+    return admitted[:count]

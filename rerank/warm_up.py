@@ -22,10 +22,11 @@ def compile_kernels() -> None:
     rows, keys = catalogue.product_rows(["item"]), catalogue.product_keys[:1]
     eligible = Eligibility(Masks(catalogue), ("$in", "item_id", frozenset(keys.tolist())), 0)
     history = History.decode(b"", catalogue.rows)
-    eligible.exclude(SeenItems(SeenPolicy(events=[])).rows(history, EventTypes(), 0.0))
+    eligible.exclude(rows - 1, SeenItems(SeenPolicy(events=[])).rows(history, EventTypes(), 0.0))
     eligible.without(among=eligible.passing(EVERYTHING))
     variants = named_variants(catalogue, rows, keys)
     eligible.keep_only(rows, variants)
     eligible.admit(np.zeros(1, np.int64), rows, eligible.first_variants(rows, eligible.variants), 1)
+    eligible.masks.begin(EVERYTHING, 0)
     matrix = np.zeros((1, 1), np.float32)
     winner(rows, matrix, 0, eligible.products, rows, matrix)

@@ -22,10 +22,14 @@ class RowSet:
     def __init__(self) -> None:
         self.flags = np.zeros(0, np.bool_)
         self._rooms = [self.flags]  # Outgrown ones stay, since a caller's array may point there.
-        self.count = 0
-        self.taken: list[np.ndarray] = []
+        self._size = self.taken = 0
+        self._trail = np.zeros(0, np.int32)  # Its first `taken` rows are out, in that order.
         self.few: np.ndarray | None = None
         """Its rows in order, with those that are taken out."""
+
+    @property
+    def count(self) -> int:
+        return self._size - self.taken
 
     @property
     def __array_interface__(self) -> dict[str, Any]:
@@ -37,8 +41,8 @@ class RowSet:
         other = RowSet()
         other.resize(len(self.flags))
         other.flags[:] = self.flags
-        other.count, other.few, other.taken = self.count, self.few, list(self.taken)
-        other.put_back()
+        other.flags[self.taken_rows()] = True
+        other._size, other.few = self._size, self.few
         return other
 
     def resize(self, rows: int) -> None:
@@ -49,8 +53,8 @@ class RowSet:
     def note(self, added: np.ndarray | None, removed: int = 0) -> None:
         """Follows a change to `flags`: some rows `added` and so many `removed`, or any at all."""
         flags, few = self.flags, self.few
-        self.count = count_of(flags) if added is None else self.count + len(added) - removed
-        if self.count > FEW or len(flags) <= 4 * FEW:
+        self._size = count_of(flags) if added is None else self._size + len(added) - removed
+        if self._size > FEW or len(flags) <= 4 * FEW:
             self.few = None
         elif few is None or added is None:
             self.few = rows_in(flags)
@@ -59,17 +63,22 @@ class RowSet:
 
     def take_out(self, rows: np.ndarray) -> None:
         """Rows may repeat, and be absent or -1."""
-        self.note_taken(_take_out(self.flags, rows))
+        self.taken = _take_out(self.flags, self.trail(len(rows)), self.taken, rows)
 
-    def note_taken(self, rows: np.ndarray) -> None:
-        """For rows whose flags a kernel has cleared."""
-        self.taken.append(rows)
-        self.count -= len(rows)
+    def trail(self, more: int) -> np.ndarray:
+        """With room for `more` rows. A kernel that clears flags adds them, and raises `taken`."""
+        if self.taken + more >= len(self._trail):
+            self._trail = grown(self._trail, self.taken + more + 1, 0)
+        return self._trail
+
+    def taken_rows(self) -> np.ndarray:
+        return self._trail[: self.taken]
 
     def put_back(self, kept: int = 0) -> None:
-        """Undoes all but the first `kept` takings."""
-        while len(self.taken) > kept:
-            self.count += _put_back(self.flags, self.taken.pop())
+        """All but the first `kept` that were taken out."""
+        if self.taken > kept:
+            _put_back(self.flags, self._trail, kept, self.taken)
+            self.taken = kept
 
 
 def count_of(allowed: np.ndarray) -> int:
@@ -99,21 +108,19 @@ def sample_of(allowed: np.ndarray, size: int, rng: np.random.Generator) -> np.nd
 
 
 @njit(cache=True)
-def _take_out(flags: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    taken, size = np.empty(len(rows), np.int32), 0
+def _take_out(flags: np.ndarray, trail: np.ndarray, taken: int, rows: np.ndarray) -> int:
     for row in rows:
         if row >= 0:
-            taken[size] = row
-            size += flags[row]
-            flags[row] = False
-    return taken[:size]
+            trail[np.uint32(taken)] = row
+            taken += flags[np.uint32(row)]
+            flags[np.uint32(row)] = False
+    return taken
 
 
 @njit(cache=True)
-def _put_back(flags: np.ndarray, rows: np.ndarray) -> int:
-    for row in rows:
+def _put_back(flags: np.ndarray, trail: np.ndarray, start: int, stop: int) -> None:
+    for row in trail[start:stop]:
         flags[np.uint32(row)] = True
-    return len(rows)
 
 
 @njit(cache=True)

@@ -22,6 +22,9 @@ class NewArrivals(Source):
     def __init__(self, arrays: Arrays, items: Items) -> None:
         super().__init__(arrays, items)
         self._latest = NO_ROWS
+        # A shop with no arrivals calls neither, and its first must not wait for them to compile.
+        _first_allowed(NO_ROWS, np.zeros(0, np.bool_), 0)
+        _set_freshness(*self._times(), NO_ROWS, 0.0, np.zeros((1, 0), np.float32))
 
     def refresh(self, rows: np.ndarray) -> None:
         rows = np.concatenate([self._latest, rows], dtype=np.int32, casting="same_kind")
