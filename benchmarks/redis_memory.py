@@ -58,6 +58,7 @@ def send(service: Shortlist, events: pl.DataFrame, client: Redis) -> None:
         wait_for(lambda: time.sleep(1) or not any(map(client.xlen, journals)), 600)
     finally:
         service.stop()
+    time.sleep(15)  # The allocator gives the journal's pages back over about ten seconds.
 
 
 def main() -> None:

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping
 import polars as pl
 
 from event_log.log import EventLog
+from event_log.schema import TIME
 from feature_store import layout
 from feature_store.archiver import archived_offsets
 from feature_store.keys import VISITOR
@@ -34,12 +35,23 @@ def mend(store: Store, log: EventLog, epoch: str, settings: StoreSettings) -> No
     if not (kept := _losses(store, archived)):
         return
     logger.error("The store lost writes that the log has. They are put back from the log.")
+    if users := {name: kept[name] for name in layout.USER_PARTITIONS if name in kept}:
+        _put_back(store, log, epoch, settings, users)
+    if layout.CATALOGUE in kept:
+        with log.revising():  # Only a snapshot that is built from the log is sure to have them.
+            pass
+    store.put_many({_mark(partition): b"%d" % archived[partition] for partition in kept})
+
+
+def _put_back(
+    store: Store, log: EventLog, epoch: str, settings: StoreSettings, kept: Mapping[str, int]
+) -> None:
     since = min(kept.values()) - MARGIN_SECONDS * 10**6
     view, writer = log.view().without_damaged(), Writer(store, settings)
 
     def recent(table: str) -> pl.LazyFrame:
         rows = view.stored(table).filter(origin=epoch).drop("origin")
-        rows = rows.with_columns(pl.col(pl.Datetime("us", "UTC")).dt.epoch("us"))
+        rows = rows.with_columns(pl.col(TIME).dt.epoch("us"))
         return rows.filter(pl.col("received") > since)
 
     for rows in _by_visitor(recent("events"), kept, store.is_cluster):
@@ -49,10 +61,6 @@ def mend(store: Store, log: EventLog, epoch: str, settings: StoreSettings) -> No
     merges = recent("merges").collect().iter_rows(named=True)
     notes = writer.user_writes(changes) + writer.merge_writes(merges)
     _write(store, [write for write in notes if write.partition in kept])
-    if layout.CATALOGUE in kept:
-        with log.revising():  # Only a snapshot that is built from the log is sure to have them.
-            pass
-    store.put_many({_mark(partition): b"%d" % archived[partition] for partition in kept})
 
 
 def _losses(store: Store, archived: Mapping[str, int]) -> dict[str, int]:

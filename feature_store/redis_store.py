@@ -137,9 +137,8 @@ class RedisStore:
             lines = info.decode(errors="replace").splitlines() if type(info) is bytes else ()
             fields = dict(line.split(":", 1) for line in lines if ":" in line)
             told = (each for each in configs if type(each) is list and each)
-            found[str(node.address)] = fields | {
-                name.decode(): text.decode() for name, text in told
-            }
+            fields |= {name.decode(): text.decode() for name, text in told}
+            found[str(node.address)] = fields
         return found
 
     def close(self) -> None:

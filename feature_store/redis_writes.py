@@ -75,9 +75,8 @@ def write(
     if topology.map().is_cluster:
         replies = _write_apart(topology, prefix, table, groups, batch)
     else:
-        replies = router.checked(
-            _run(topology, [(0, _script(prefix, FENCE, FENCE, table, groups))])
-        )
+        script = _script(prefix, FENCE, FENCE, table, groups)  # One server needs no receipt.
+        replies = router.checked(_run(topology, [(0, script)]))
     lengths = [0] * len(writes)
     for index, length in zip(chain(*indexes.values()), chain(*replies), strict=True):
         lengths[index] = length
@@ -96,15 +95,12 @@ def _write_apart(
         slot, receipt = key_slot(name.encode()), layout.key(name, layout.RECEIPT, batch)
         if outage := by_slot[slot].primary.breaker.outage:
             raise StoreUnavailable(outage)
-        commands.append(
-            (slot, _script(prefix, layout.copy_of(FENCE, name), receipt, table, {name: own}))
-        )
+        fence = layout.copy_of(FENCE, name)
+        commands.append((slot, _script(prefix, fence, receipt, table, {name: own})))
         receipts.append(prefix + receipt)
     replies = _run(topology, commands)
-    if spent := [
-        (key,) for key, each in zip(receipts, replies, strict=True) if type(each) is bytes
-    ]:
-        replies = [orjson.loads(each) if type(each) is bytes else each for each in replies]
+    spent = [(key,) for key, each in zip(receipts, replies, strict=True) if type(each) is bytes]
+    replies = [orjson.loads(each) if type(each) is bytes else each for each in replies]
     failures = [each for each in replies if isinstance(each, Exception)]
     if not failures:
         router.run_for_keys(topology, router.plain("UNLINK"), spent)
