@@ -2,7 +2,7 @@
 
     python -m benchmarks.hosts [--only killed ...]
 
-It needs SeaweedFS's `weed`, and takes about three minutes.
+It needs SeaweedFS's `weed`, and takes about two and a half minutes.
 """
 
 import argparse
@@ -81,7 +81,8 @@ class Fleet:
             keeper.signal(signal.SIGSTOP)
             other.post("items/delete", {"item_ids": [item := other.listed()[0]]})
             figures["hand_over_s"] = seconds_until(lambda: other.is_named(self._holder()))
-            wait_for(lambda: not self.home.store.entries({layout.CATALOGUE: 0}, 1), seconds=180)
+            self.home.archive(kept_seconds=1)
+            assert not self.home.store.entries({layout.CATALOGUE: 0}, 1)
             keeper.signal(signal.SIGCONT)
             figures["caught_up_s"] = seconds_until(lambda: item not in keeper.listed(limit=100))
         return figures

@@ -38,6 +38,8 @@ class Sharing:
     read from the local folder. `app.hosts` has the kind that keeps them equal to a bucket.
     """
 
+    is_remote = False
+
     def lock(self, path: Path) -> Lock:
         """A lock that all hosts take turns by. Its holder sees what earlier holders did."""
         return FileLock(path)

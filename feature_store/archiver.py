@@ -16,11 +16,7 @@ from feature_store.trimming import trim_journal
 COMMIT_BYTES = 32 << 20
 # Entries this young are never trimmed, so that a worker that is a moment behind still finds them.
 KEPT_SECONDS = 10
-# A snapshot of up to this size is saved whenever it is behind. A larger one is saved once the
-# journal has a row for every BYTES_A_ROW of it, or once it is old.
-SMALL_BYTES = 4 << 20
-BYTES_A_ROW = 2000
-OLD_SECONDS = 3600
+OLD_SECONDS = 3600  # A snapshot this far behind is saved, however short the journal.
 
 
 def epoch_of(store: Store) -> str:
@@ -66,7 +62,7 @@ def refresh_and_trim(
 ) -> None:
     """Bring the snapshot up with the journal, then drop the entries that it and the log hold.
 
-    A large snapshot waits for a journal that is worth its cost, unless `kept_seconds` is given.
+    A costly snapshot waits for a journal that is worth its cost, unless `kept_seconds` is given.
     """
     snapshot = snapshots.current()
     if snapshot is None or not snapshot.stamp.startswith(epoch):
@@ -74,9 +70,9 @@ def refresh_and_trim(
     through, rows = archived_offsets(log, epoch), mirrored_rows(Manifest.load(log.folder), epoch)
     saved = {p: min(through[p], snapshot.offsets.get(p, 0)) for p in layout.MIRRORED}
     is_due = any(through[partition] > offset for partition, offset in saved.items())
-    if kept_seconds is None and (size := snapshots.bytes_in(snapshot)) > SMALL_BYTES:
+    if kept_seconds is None and (enough := snapshots.rows_worth_saving(snapshot)):
         is_old = time.time() - max(saved.values()) / 1e6 > OLD_SECONDS
-        is_due &= is_old or (rows - snapshot.rows) * BYTES_A_ROW >= size
+        is_due &= is_old or rows - snapshot.rows >= enough
         through |= saved  # Workers and other hosts go on starting from this one for a while.
     if is_due:
         try:

@@ -13,6 +13,9 @@ from feature_store.follower import Follower
 from feature_store.mirror import ItemMirror
 from shortlist.errors import ShortlistError
 
+CHEAP_BYTES = 32 << 20  # To write to a local disk.
+BYTES_A_ROW = 2000
+
 
 class SnapshotUnreadable(ShortlistError):
     """It is no longer the current one, so the next sync builds another."""
@@ -54,8 +57,10 @@ class Snapshots:
             ) from error
         return follower
 
-    def bytes_in(self, snapshot: Snapshot) -> int:
-        return sum(path.stat().st_size for path in (self.folder / snapshot.name).rglob("*"))
+    def rows_worth_saving(self, snapshot: Snapshot) -> int:
+        """How many rows of the journal it takes for a newer one to be worth its cost."""
+        size = sum(path.stat().st_size for path in (self.folder / snapshot.name).rglob("*"))
+        return size // BYTES_A_ROW if size > CHEAP_BYTES or self._sharing.is_remote else 0
 
     def save(self, follower: Follower, stamp: str, rows: int = 0) -> None:
         snapshot = Snapshot(name=uuid.uuid4().hex, stamp=stamp, offsets=follower.offsets, rows=rows)

@@ -51,6 +51,8 @@ class _Changing(threading.local):
 
 
 class SharedHome(Sharing):
+    is_remote = True
+
     def __init__(self, folder: Path, bucket: Bucket) -> None:
         self.bucket, self._folder = bucket, folder
         self._seconds = _lease_seconds()

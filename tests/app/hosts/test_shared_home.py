@@ -8,7 +8,10 @@ import pytest
 from app import purging, restoring
 from app.backups import Backup, back_up
 from app.commands.doctor_checks import examine
+from app.hosts.bucket import BucketUnavailable
+from app.hosts.following import fetch_for_start
 from app.schedule import HOUR, Schedule
+from feature_store import archiver, layout
 from shortlist.errors import ShortlistError
 from tests.app.people import HEADER
 from tests.traces import traces_of
@@ -113,10 +116,53 @@ def test_replaced_files_leave_the_bucket(fleet):
     site = fleet.site("one")
     for _ in range(8):
         site.view("u:bob", "a")
-        site.home.archive()
+        site.home.archive(kept_seconds=1)
     kinds = sorted(path.rpartition(".")[2] for path in fleet.objects() if "/keys/" not in path)
     # The head, and two listings with their pointers; one merged segment; two snapshots.
     assert kinds == ["json"] * 5 + ["parquet"] + ["zip"] * 2
+
+
+def test_a_snapshot_waits_for_a_long_journal_which_is_kept_until_then(fleet, monkeypatch):
+    monkeypatch.setattr(archiver, "KEPT_SECONDS", 0)
+    site = fleet.site("one")
+    monkeypatch.setattr(site.home.snapshots, "rows_worth_saving", lambda snapshot: 3)
+
+    def after(events):
+        for _ in range(events):
+            site.view("u:bob", "a")
+        site.home.archive()
+        journal = site.home.store.entries(dict.fromkeys(layout.MIRRORED, 0), 100)
+        return site.home.snapshots.current().rows, len(journal)
+
+    assert [after(1), after(0)] == [(1, 1), (1, 0)]  # The first was of no journal, so it was old.
+    assert [after(2), after(0), after(1), after(0)] == [(1, 2), (1, 2), (4, 3), (4, 0)]
+
+
+def test_a_server_starts_without_the_log_and_restarts_without_the_bucket(fleet, monkeypatch):
+    one = fleet.site("one")
+    one.load(events=EVENTS)
+    one.erase("u:bob")
+    fetch_for_start(two := fleet.home("two"), two.shared)
+    assert two.snapshots.open(two.snapshots.current(), two.event_types).mirror
+    assert two.log.erasures.find(["u:bob"])
+    assert not any(two.folder.rglob("*.parquet"))
+
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "revoked")
+    fetch_for_start(two := fleet.home("two"), two.shared)
+    assert two.namespace == one.home.namespace
+
+
+def test_nothing_is_trimmed_that_the_bucket_did_not_take(fleet, monkeypatch):
+    def refuse(*_):
+        raise BucketUnavailable("Down.")
+
+    site = fleet.site("one")
+    site.view("u:bob", "a")
+    with monkeypatch.context() as patch, pytest.raises(BucketUnavailable):
+        patch.setattr(site.home.shared.bucket, "write", refuse)
+        site.home.archive(kept_seconds=1e-6)
+    assert site.home.log.events().collect().is_empty()
+    assert fleet.site("two").logged() == "a"
 
 
 def test_one_host_starts_a_scheduled_run(fleet):
