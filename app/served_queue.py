@@ -37,8 +37,8 @@ class ServedQueue:
             "tier": reply["tier"],
             "model_version": reply["model_version"],
             "first_position": items[0]["position"] if items else 1,
-            "item_ids": [item["item_id"] for item in items],
-            "sources": [item["source"] for item in items],
+            "item_ids": served.item_ids,
+            "sources": served.sources,
             "received": time.time_ns() // 1000,
         }
         if request.timestamp:

@@ -2,13 +2,19 @@
 
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 _LINE_BYTES = 64
+
+
+def _ask_for(builder: Any, address: Any) -> None:
+    address, word = builder.bitcast(address, cgutils.voidptr_t), ir.IntType(32)
+    signature = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+    function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+    builder.call(function, [address, word(0), word(3), word(1)])  # To read, into every cache.
 
 
 @intrinsic
@@ -17,20 +23,23 @@ def prefetch(_: Any, array: Any, cell: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         data = context.make_array(array)(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
-        word = ir.IntType(32)
-        signature = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
-        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
-        builder.call(function, [address, word(0), word(3), word(1)])  # To read, into every cache.
+        _ask_for(builder, builder.gep(data, [arguments[1]]))
         return context.get_dummy_value()
 
     return types.void(array, types.intp), emit
 
 
-@njit(cache=True, inline="always")
-def prefetch_row(array: np.ndarray, row: int) -> None:
-    """Starts to load all of `array[row]`."""
-    width = array.strides[0] // array.itemsize
-    for cell in range(0, width, _LINE_BYTES // array.itemsize):
-        prefetch(array, row * width + cell)
-    prefetch(array, row * width + width - 1)
+@intrinsic
+def prefetch_row(_: Any, array: Any, row: Any) -> Any:
+    """As `prefetch`, for all of `array[row]`."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        fields = context.make_array(array)(context, builder, arguments[0])
+        size = builder.extract_value(fields.strides, 0)
+        start = cgutils.pointer_add(builder, fields.data, builder.mul(size, arguments[1]))
+        line = size.type(_LINE_BYTES)
+        with cgutils.for_range_slice(builder, size.type(0), size, line) as (offset, _):
+            _ask_for(builder, cgutils.pointer_add(builder, start, offset))
+        return context.get_dummy_value()
+
+    return types.void(array, types.intp), emit

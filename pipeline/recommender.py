@@ -28,11 +28,14 @@ logger = logging.getLogger("shortlist")
 
 # What an off-policy estimate needs in order to ask another model the same question.
 _QUESTION = {"item_ids", "exclude", "filter", "boost", "context", "limit"}
-_ITEM_ID = itemgetter("item_id")
+_ITEM_ID, _SOURCE = itemgetter("item_id"), itemgetter("source")
 
 
 class Served(NamedTuple):
     reply: dict[str, Any]
+    item_ids: list[str]
+    sources: list[str]
+    """Of each of the reply's items."""
     failed_sources: list[str]
     stage_seconds: tuple[float, float, float]
     """Retrieving, ranking, and applying rules."""
@@ -105,7 +108,7 @@ class Recommender:
             page = {True: "all", False: number, None: visitor}[batch.distinct]
             elsewhere = taken.setdefault(page, [])
             lists.append(self._serve(request, state, deadline, caller, elsewhere))
-            elsewhere += [item["item_id"] for item in lists[-1].reply["items"]]
+            elsewhere += lists[-1].item_ids
         return lists
 
     def trace(
@@ -162,8 +165,9 @@ class Recommender:
         self, visit: Visit, arm: Arm, page: Page, log: dict[str, Any], started: float
     ) -> Served:
         request, cascade, cursor = visit.request, page.cascade, None
+        item_ids, sources = list(map(_ITEM_ID, page.items)), list(map(_SOURCE, page.items))
         if page.has_more:
-            item_ids, store_is_up = list(map(_ITEM_ID, page.items)), visit.state is not None
+            store_is_up = visit.state is not None
             cursor = self._cursors.write(request, visit.earlier, item_ids, time.time(), store_is_up)
         experiment, variant = log.get("experiment"), log.get("variant")
         reply = {
@@ -181,7 +185,7 @@ class Recommender:
         stages = retrieving, ranking, time.perf_counter() - started - retrieving - ranking
         candidates = cascade.candidates if arm.scorer is self._scorer else None
         features = candidates.features if candidates else None
-        return Served(reply, cascade.failed_sources, stages, log, features)
+        return Served(reply, item_ids, sources, cascade.failed_sources, stages, log, features)
 
     def _arm(self, scorer: Scorer, surface: Surface, is_holdout: bool = False) -> Arm:
         return Arm(scorer, surface, self._restrictions, self._chance, is_holdout)

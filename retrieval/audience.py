@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,6 @@ DIMENSIONS = 8
 SEGMENTS_PER_DIMENSION = 32
 # Fewer users than this make no segment: it would learn noise, and could single a person out.
 SMALLEST_SEGMENT = 5
-
-_NONE = np.empty(0, np.int32)
 
 
 @dataclass
@@ -70,23 +69,26 @@ class Audience:
         return cls([dimension for dimension in dimensions if dimension.size > 1][:DIMENSIONS])
 
     @cached_property
-    def _sized(self) -> list[tuple[Dimension, int]]:
-        return [(dimension, dimension.size) for dimension in self.dimensions]
+    def _numbered(self) -> list[tuple[Dimension, int]]:
+        """Each dimension, with its first segment."""
+        firsts = accumulate((dimension.size for dimension in self.dimensions), initial=0)
+        return list(zip(self.dimensions, firsts, strict=False))
+
+    @cached_property
+    def _none(self) -> np.ndarray:
+        return np.full(len(self.dimensions), -1, np.int32)
 
     @property
     def segment_count(self) -> int:
         return sum(dimension.size for dimension in self.dimensions)
 
     def segments(self, attributes: Mapping[str, Any], context: Mapping[str, Any]) -> np.ndarray:
-        if not self.dimensions:
-            return _NONE
-        segments, first = [], 0
-        for dimension, size in self._sized:
+        segments = self._none.copy()
+        for at, (dimension, first) in enumerate(self._numbered if attributes or context else ()):
             document = attributes if dimension.scope == "user" else context
-            place = dimension.place_of(document.get(dimension.name))
-            segments.append(first + place if place >= 0 else -1)
-            first += size
-        return np.array(segments, np.int32)
+            if (place := dimension.place_of(document.get(dimension.name))) >= 0:
+                segments[at] = first + place
+        return segments
 
 
 def _dimension(scope: str, name: str, counts: Counter[Any]) -> Dimension:

@@ -1,7 +1,7 @@
 """What is counted and logged of each list. It runs in every request, so it does little."""
 
 import logging
-from itertools import cycle
+from itertools import cycle, repeat
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -38,9 +38,8 @@ def count_list(request: RecommendRequest, served: "Served", seconds: float) -> N
     bound(series.LATENCY, surface).observe(seconds)
     if request.consent:  # Without it no click is reported, so the list is no part of a rate.
         _variant_lists[surface, served.log.get("experiment"), served.log.get("variant")] += 1
-    for item in items:
-        _items[surface, item["source"]] += 1
-        listed.add(item["item_id"])
+    _items.update(zip(repeat(surface), served.sources))
+    listed.update(served.item_ids)
     # The first few, not the latest: freed features leave their memory in cache for the next list.
     if served.features is not None and len(ranked) < DRIFT_SAMPLES_A_TICK:
         ranked.append((surface, reply["model_version"], served.features))

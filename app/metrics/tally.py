@@ -1,17 +1,17 @@
 """Counts kept in plain Python between a worker's ticks: a shared counter costs 20 times more."""
 
-from collections import defaultdict
+import collections
 from functools import cache
 from typing import Any
 
 from prometheus_client import Counter
 
-_TALLIES: dict[Counter, defaultdict[tuple, int]] = {}
+_TALLIES: dict[Counter, collections.Counter[tuple]] = {}
 
 
-def tally_of(counter: Counter) -> defaultdict[tuple, int]:
+def tally_of(counter: Counter) -> collections.Counter[tuple]:
     """Add to it by label values, on the event loop's thread. `flush` passes the counts on."""
-    return _TALLIES.setdefault(counter, defaultdict(int))
+    return _TALLIES.setdefault(counter, collections.Counter())
 
 
 def flush() -> None:

@@ -61,7 +61,7 @@ def test_given_rows_get_the_source_scores_that_retrieved_ones_do(worker):
     retrieved = worker.scorer.retrieve(query, worker.unseen(query))
     given = worker.scorer.given(query, retrieved.rows.tolist())
     np.testing.assert_array_equal(
-        worker.scorer.rank(query, given), worker.scorer.rank(query, retrieved)
+        worker.scorer.features(query, given), worker.scorer.features(query, retrieved)
     )
 
 

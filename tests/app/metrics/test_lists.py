@@ -11,7 +11,8 @@ from shortlist.recommendations import RankRequest, RecommendRequest
 def served(count, **changes):
     items = [{"item_id": f"i{number}", "source": "ease"} for number in range(count)]
     reply = {"request_id": "abc", "tier": "ranker", "model_version": "1", "items": items}
-    return Served(reply | changes, [], (0, 0, 0), {}, None)
+    item_ids = [item["item_id"] for item in items]
+    return Served(reply | changes, item_ids, ["ease"] * count, [], (0, 0, 0), {}, None)
 
 
 @pytest.mark.parametrize(
