@@ -146,9 +146,12 @@ class SqliteStore:
     def vacuum(self) -> None:
         """Writes wait meanwhile. `secure_delete` would miss the copies that page splits leave."""
         self._run("VACUUM")
-        ((is_busy, *_),) = self._run("PRAGMA wal_checkpoint(TRUNCATE)")
-        if is_busy:
-            raise StoreBusy("Another program is reading the embedded store. Close it.")
+        deadline = time.monotonic() + self._wait_seconds
+        # SQLite waits for readers, but not for another process's checkpoint.
+        while self._run("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+            if time.monotonic() > deadline:
+                raise StoreBusy("Another program is reading the embedded store. Close it.")
+            time.sleep(0.01)
 
     def close(self) -> None:
         self._local = threading.local()
