@@ -49,6 +49,7 @@ def back_up(home: Home, path: Path) -> dict[str, Any]:
             if home.config_path.exists():
                 archive.write(home.config_path, CONFIG)
             # Last, so that they cover anyone who was erased meanwhile.
+            home.log.refresh()
             for name, text in erasures.files().items():
                 archive.writestr(TOMBSTONES + name, text)
             archive.writestr(ABOUT, orjson.dumps(about))

@@ -4,6 +4,7 @@ import os
 import re
 import secrets
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
@@ -31,6 +32,10 @@ def object_name(part: str, turn: int, name: str) -> str:
 def turn_of(name: str) -> int | None:
     """That of the lease under which an object was written. None if it is not Shortlist's."""
     return int(found[1]) if (found := _OBJECT.fullmatch(name)) else None
+
+
+def written_before(turn: int, names: Iterable[str]) -> list[str]:
+    return [name for name in names if (its := turn_of(name)) is not None and its < turn]
 
 
 def signature_of(path: Path) -> str:

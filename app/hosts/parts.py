@@ -25,6 +25,7 @@ class Layout(NamedTuple):
     folder: str
     patterns: Sequence[str]  # A file that names others comes after them.
     readers_lock: str = ""
+    vital: str = ""  # Files whose loss no reader would notice, if they were left empty.
 
 
 class Held(BaseModel):
@@ -95,7 +96,7 @@ class Part:
     def upload(self, before: Held, turn: int) -> Held:
         """Store what has changed here, and a listing. It counts only once the head names that."""
         here = self.signatures()
-        if here == before.signatures:
+        if here == before.signatures and (before.listing or not here):
             return before.model_copy(update={"is_whole": True})
 
         def entry_of(name: str) -> Entry:
@@ -115,10 +116,12 @@ class Part:
     ) -> tuple[str, dict[str, Entry], dict[str, Path]]:
         """A writer may delete an object meanwhile; then there is a newer listing to go by."""
         paths: dict[Entry, Path] = {}
+        lost: set[Entry] = set()
 
-        def download(entry: Entry) -> bool:
+        def download(entry: Entry) -> None:
             paths[entry] = scratch / Path(entry.object).name
-            return entries.download(self._bucket, entry, paths[entry])
+            if not entries.download(self._bucket, entry, paths[entry]):
+                lost.add(entry)
 
         listing, listed, wanted = None, None, {}
         while listing != (latest := self._head.read().listings.get(self.name, "")):
@@ -129,13 +132,16 @@ class Part:
                 if entry != sound.get(name) and fnmatch(name, only)
             }
             with ThreadPoolExecutor(TRANSFERS) as pool:
-                have_come = list(pool.map(download, {*wanted.values()} - paths.keys()))
-            if listed is not None and all(have_come):
+                list(pool.map(download, {*wanted.values()} - paths.keys()))
+            if listed is not None and lost.isdisjoint(wanted.values()):
                 break
-        if listed is None:
+        vital = [
+            e.object for n, e in wanted.items() if e in lost and fnmatch(n, self._layout.vital)
+        ]
+        if listed is None or vital:
             raise BucketUnavailable(
-                f"{self._bucket.url}/{listing} is missing or damaged. Put it back, or move a "
-                "host's folder into a new prefix, as docs/several-hosts.md shows."
+                f"{self._bucket.url}/{min(vital, default=latest)} is missing or damaged. Restart a "
+                "serving host, which stores its copy again, or restore a backup to a new prefix."
             )
         return latest, listed, {name: paths[entry] for name, entry in wanted.items()}
 

@@ -29,11 +29,12 @@ LAYOUTS = {
         "log",
         (*_ERASURES, "rejected/*.csv", "segments/*.parquet", "manifest.json"),
         "manifest.lock",
+        vital="*.tombstones",
     ),
     "snapshots": Layout("snapshots/redis", ("[0-9a-f]" * 32, "current.json")),
     "models": Layout("models", ("[0-9]*", "current.json"), "current.lock"),
-    "keys": Layout("", ("api.key", "metrics.key", "namespace")),
-    "config": Layout("", ("shortlist.yaml",)),
+    "keys": Layout("", ("api.key", "metrics.key", "namespace"), vital="*"),
+    "config": Layout("", ("shortlist.yaml",), vital="*"),
     "schedule": Layout("", ("last-scheduled-training",)),
 }
 # The parts that each lock's holder reads.
@@ -112,15 +113,14 @@ class SharedHome(Sharing):
     def tidy(self) -> None:
         """Delete the objects that killed writers left, and store again those that were lost."""
         for part in self._parts.values():
-            if part.name == "config":  # A change would undo an edit that is not valid yet.
-                continue
+            if part.name == "config" and part.signatures() != part.held().signatures:
+                continue  # A change would undo an edit that is not shared yet.
             with self._change(part) as (held, lease):
                 present = self.bucket.names(part.name)
                 # A later turn's are those of a writer who has taken the lease from this one.
-                unlisted = {name: entries.turn_of(name) for name in present - held.objects}
-                self.bucket.delete(
-                    [n for n, t in unlisted.items() if t is not None and t < lease.turn]
-                )
+                self.bucket.delete(entries.written_before(lease.turn, present - held.objects))
+                if held.listing not in present:
+                    held.listing = ""
                 for name, entry in held.entries.items():
                     if entry.object not in present and not entries.is_empty(part.folder / name):
                         del held.signatures[name]

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from app.home import Home
+from tests.console import Console
 from tests.hosts import Host, Sender
 from tests.processes import wait_for
 from tests.two_tastes import CONFIG, event, share_of
@@ -73,7 +74,7 @@ def test_a_promotion_and_a_rollback_end_once_every_host_serves_them(pair):
     new = registry.add(registry.load(old), registry.report(old))
     pair.operator.run("models", "promote", new)
     assert served(pair) == [new, new]
-    pair.operator.run("models", "rollback")
+    assert "Rolled back" in Console(pair.hosts[1]).part("rollback", current=new)
     assert served(pair) == [old, old]
 
 

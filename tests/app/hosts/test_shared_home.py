@@ -112,6 +112,20 @@ def test_a_damaged_copy_is_mended_from_the_other_side(fleet, s3):
     assert fleet.site("two").logged() == "ab"
 
 
+@pytest.mark.parametrize("ending", ["namespace", "shortlist.yaml", ".tombstones", "listing.json"])
+def test_a_lost_object_stops_a_new_host_until_it_is_stored_again(fleet, s3, ending):
+    fleet.home("one").config_path.write_text("time_budget_ms: 111")
+    one = fleet.site("one")
+    one.erase("u:bob")
+    s3.files().rm([path for path in fleet.objects() if path.endswith(ending)])
+    with pytest.raises(ShortlistError, match=f"{ending} is missing"):
+        fleet.site("two")
+    one.home.shared.tidy()
+    two = fleet.site("two").home
+    assert (two.namespace, two.config) == (one.home.namespace, one.home.config)
+    assert two.log.erasures.find(["u:bob"])
+
+
 def test_replaced_files_leave_the_bucket(fleet):
     site = fleet.site("one")
     for _ in range(8):
