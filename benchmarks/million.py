@@ -8,6 +8,7 @@ made with benchmarks/synthetic.py, imported and trained. Only copies are served.
 
 import argparse
 import json
+import os
 import shutil
 import tempfile
 import time
@@ -185,10 +186,15 @@ def trained(folder: Path, items: int, events: int) -> Path:
     return folder
 
 
+def copy(source: str, target: str) -> None:
+    """Files that never change are linked, as the large shop has gigabytes of them."""
+    (os.link if source.endswith((".npy", ".parquet")) else shutil.copy2)(source, target)
+
+
 def measure(home: Path, size: int, parts: list[str], seconds: float) -> dict:
     figures: dict = {}
-    with tempfile.TemporaryDirectory() as scratch:
-        service = Shortlist(shutil.copytree(home, Path(scratch) / "home"))
+    with tempfile.TemporaryDirectory(dir=home.parent) as scratch:
+        service = Shortlist(shutil.copytree(home, Path(scratch) / "home", copy_function=copy))
         (service.folder / "shortlist.yaml").write_text(CONFIG)
         service.home().sync()
         try:

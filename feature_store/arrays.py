@@ -11,7 +11,7 @@ import numpy as np
 Arrays = dict[str, np.ndarray]
 
 # A smaller array costs little to copy when it grows.
-ROOMY_FROM_BYTES = 1 << 20
+ROOMY_FROM_BYTES = 1 << 18
 _ROWS_AT_A_TIME = 1024
 _MAP_FIXED = 0x10  # On Linux and macOS alike. Python's `mmap` cannot choose an address.
 
@@ -41,14 +41,14 @@ def grown(array: np.ndarray, size: int, fill: float) -> np.ndarray:
     if len(array) >= size:
         return array
     room: object = array.base
+    larger = None
     if isinstance(room, _Room) and room.used == array.nbytes:
         rows = size + _ROWS_AT_A_TIME
         if room.start + rows * array.strides[0] <= len(room):
             larger = room.array((rows, *array.shape[1:]), array.dtype)
-            larger[len(array) :] = fill
-            return larger
-    larger = np.zeros((size + size // 4 + 64, *array.shape[1:]), array.dtype)
-    larger[: len(array)] = array
+    if larger is None:
+        larger = np.zeros((size + size // 4 + 64, *array.shape[1:]), array.dtype)
+        larger[: len(array)] = array
     if fill != 0:  # Zeros take no memory until they are written.
         larger[len(array) :] = fill
     return larger

@@ -64,6 +64,7 @@ class Catalogue:
         for name, (dtype, _) in (_BY_VARIANT | _BY_PRODUCT).items():
             setattr(self, name, np.empty(0, dtype))
         self.variant_count = self.product_count = self.version = 0
+        self._variant_room = self._product_room = 0  # Every array has at least so many rows.
         self.columns = {"item_id": Column()}
         # An event or a seed may name a variant or a group: `rows` leads from both to the product.
         self.rows, self._variants, self._products = KeyTable(), KeyTable(), KeyTable()
@@ -176,7 +177,7 @@ class Catalogue:
                 continue
             if name not in self.columns:
                 self.columns[name] = Column()
-                self.columns[name].reserve(len(self.status))
+                self.columns[name].reserve(max(self.variant_count, self._variant_room))
             self.columns[name].set(variant, value)
             document[name] = value
         document = {name: value for name, value in document.items() if value is not None}
@@ -186,10 +187,10 @@ class Catalogue:
     def _add_variant(self, item_id: str, key: int) -> int:
         variant = self.variant_count
         self.variant_count += 1
-        if variant >= len(self.status):
-            self._reserve(_BY_VARIANT, self.variant_count)
+        if variant >= self._variant_room:
+            self._variant_room = self._reserve(_BY_VARIANT, self.variant_count)
             for column in self.columns.values():
-                column.reserve(len(self.status))
+                column.reserve(self._variant_room)
         self._variants.put(key, variant)
         self._ids[variant], self._documents[variant] = item_id.encode(), b"{}"
         self.columns["item_id"].set(variant, item_id)
@@ -201,8 +202,8 @@ class Catalogue:
         if product < 0:
             product = self.product_count
             self.product_count += 1
-            if product >= len(self.product_keys):
-                self._reserve(_BY_PRODUCT, self.product_count)
+            if product >= self._product_room:
+                self._product_room = self._reserve(_BY_PRODUCT, self.product_count)
             self.product_keys[product] = key
             self._products.put(key, product)
         return product
@@ -263,9 +264,10 @@ class Catalogue:
             self.last_variant[product] = before
         self.next_variant[variant] = -1
 
-    def _reserve(self, arrays: Mapping[str, tuple[type, float]], size: int) -> None:
+    def _reserve(self, arrays: Mapping[str, tuple[type, float]], size: int) -> int:
         for name, (_, fill) in arrays.items():
             setattr(self, name, grown(getattr(self, name), size, fill))
+        return min(len(getattr(self, name)) for name in arrays)
 
     def align(self, product_keys: np.ndarray) -> np.ndarray:
         """Renumbers products so that these come first. Returns each new row's old row."""
@@ -278,6 +280,7 @@ class Catalogue:
         new_rows = inverse_of(old_rows)
         for name in _BY_PRODUCT:
             setattr(self, name, getattr(self, name)[old_rows])
+        self._product_room = len(old_rows)
         self.product_of[: self.variant_count] = new_rows[self.product_of[: self.variant_count]]
         self.rows.renumber(new_rows)
         self._products.renumber(new_rows)

@@ -4,6 +4,7 @@ import random
 import numpy as np
 import pytest
 
+from feature_store import arrays
 from feature_store.attributes import value_key
 from feature_store.catalogue import DELETED, Catalogue
 from feature_store.keys import key_of
@@ -205,3 +206,14 @@ def test_an_empty_catalogue_and_any_attribute_name_survive_saving(tmp_path):
     loaded = Catalogue.load(tmp_path / "one")
     assert loaded.attributes_of(0) == attributes
     assert loaded.columns["../size/é"].numbers[0] == 1
+
+
+def test_a_loaded_catalogue_grows_though_only_its_wider_arrays_grow_in_place(tmp_path, monkeypatch):
+    monkeypatch.setattr(arrays, "ROOMY_FROM_BYTES", 300 * 8)
+    monkeypatch.setattr(arrays, "_ROWS_AT_A_TIME", 10)
+    catalogue_of(**{f"i{number}": {"price": number} for number in range(300)}).save(tmp_path)
+    catalogue = Catalogue.load(tmp_path)
+    for number in range(300, 900):
+        catalogue.change(f"i{number}", {"price": number, "available_from": number}, 1)
+    assert catalogue.columns["price"].numbers[:900].tolist() == list(range(900))
+    assert offered(catalogue, 500) == [f"i{number}" for number in range(501)]
