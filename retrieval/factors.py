@@ -13,7 +13,7 @@ from retrieval.index import VectorIndex
 from retrieval.items import NO_ROWS, Items
 from retrieval.query import Query
 from retrieval.recall import RECALL_AT, recall
-from retrieval.scan import SPARE, Scan
+from retrieval.scan import SPARE, Scan, scan
 from retrieval.search_choice import HEAD_SIZES, SCANNED_UP_TO, choose_search
 from retrieval.source import Source
 from retrieval.top import best_rows
@@ -57,6 +57,10 @@ class FactorSource(Source):
             self._search = Scan(self.vectors, arrays["body"])
         else:
             self._search = Scan(self.vectors, np.arange(self._indexed, dtype=np.int32))
+        if head := self._head:  # A worker's warm-up has too few anchors to load this kernel.
+            nobody, nothing = np.zeros_like(self.vectors[:1]), np.zeros(self._indexed, np.bool_)
+            arrays = head.columns, head.scales, head.rows, self.vectors
+            _from_head(*arrays, nobody, self._indexed, nothing, 1)
 
     @abstractmethod
     def user_vectors(self, query: Query) -> np.ndarray:
@@ -73,23 +77,24 @@ class FactorSource(Source):
         if isinstance(self._search, VectorIndex):
             self._search.add(self.vectors[self._indexed : count])
         else:
-            self._search = Scan(self.vectors, np.append(self._search.rows, added))
+            self._search.add(self.vectors, added)
         if self._head is not None:
-            head = np.append(self._head.rows, added)
-            self._head = Scan(self.vectors, head) if len(head) <= HEAD_SIZES[-1] else None
+            self._head.add(self.vectors, added)
+            self._head = self._head if len(self._head.rows) <= HEAD_SIZES[-1] else None
         self._indexed = count
 
     def propose(self, query: Query, allowed: np.ndarray, count: int) -> np.ndarray:
-        self._users = self.user_vectors(query)
-        blend, known = _blend(self._users)
-        if not known or not count:
+        self._users, head = self.user_vectors(query), self._head
+        if not count:
             return NO_ROWS
-        first_exact, found = self._indexed, None
-        if self._head is not None and len(query.anchors) >= BROAD_TASTE:
-            found, allowed_share = self._head.best(blend, allowed, count + SPARE)
-            found = found if allowed_share >= _USUAL_FILTER else None
-        if found is None:
-            first_exact, found = self._search_everywhere(query, blend, allowed, count)
+        if head is not None and len(query.anchors) >= BROAD_TASTE:
+            arrays = head.columns, head.scales, head.rows, self.vectors
+            if len(rows := _from_head(*arrays, self._users, self._indexed, allowed, count)):
+                return rows
+        blend, known = _blend(self._users)
+        if not known:
+            return NO_ROWS
+        first_exact, found = self._search_everywhere(query, blend, allowed, count)
         return _nearest(self.vectors, blend, found, first_exact, allowed, count)
 
     def _search_everywhere(
@@ -169,6 +174,25 @@ def _nearest(
     for place in range(size):
         scores[place] = dot(vectors, rows[place], user)
     return best_rows(rows, scores, count)
+
+
+@njit(cache=True)
+def _from_head(
+    columns: np.ndarray,
+    scales: np.ndarray,
+    rows: np.ndarray,
+    vectors: np.ndarray,
+    users: np.ndarray,
+    first_scanned: int,
+    allowed: np.ndarray,
+    count: int,
+) -> np.ndarray:
+    """The usual request in one call. It finds nothing where a filter bars much of the head."""
+    blend, known = _blend(users)
+    found, allowed_share = scan(columns, scales, rows, blend, allowed, count + SPARE)
+    if not known or allowed_share < _USUAL_FILTER:
+        return found[:0]
+    return _nearest(vectors, blend, found, first_scanned, allowed, count)
 
 
 @njit(cache=True, fastmath=True)

@@ -1,7 +1,6 @@
 """A quick scan of the rows that a search is likely to end at, in 8 bits a factor.
 
-However large the catalogue, the best rows for a broad taste are nearly all among a few thousand.
-Those are the *head*: scanning it is several times quicker than a call to FAISS.
+Each row has a scale of its own, so short vectors lose no more by rounding than long ones.
 """
 
 import numpy as np
@@ -20,19 +19,27 @@ class Scan:
     """Its scores are within about 0.3% of the product of the lengths, so rescore what it finds."""
 
     def __init__(self, vectors: np.ndarray, rows: np.ndarray) -> None:
-        self.rows, vectors = rows, vectors[rows]
+        self.rows, self.scales = rows[:0], np.empty(0, np.float32)
+        self.columns = np.empty((-(-vectors.shape[1] // _AT_ONCE) * _AT_ONCE, 0), np.int8)
+        self.add(vectors, rows)
+
+    def add(self, vectors: np.ndarray, rows: np.ndarray) -> None:
+        vectors = vectors[rows]
         lengths, peaks = np.linalg.norm(vectors, axis=1), np.abs(vectors).max(axis=1, initial=0)
-        self._scales = np.maximum(np.maximum(lengths / _ROW_LENGTH, peaks / 127), 1e-30)
-        codes = np.rint(vectors / self._scales[:, None]).astype(np.int8).T
-        self._columns = np.ascontiguousarray(np.pad(codes, ((0, -len(codes) % _AT_ONCE), (0, 0))))
+        scales = np.maximum(np.maximum(lengths / _ROW_LENGTH, peaks / 127), 1e-30)
+        columns = np.zeros((len(self.columns), len(self.rows) + len(rows)), np.int8)
+        columns[:, : len(self.rows)] = self.columns
+        columns[: vectors.shape[1], len(self.rows) :] = np.rint(vectors / scales[:, None]).T
+        self.rows, self.scales = np.append(self.rows, rows), np.append(self.scales, scales)
+        self.columns = columns
 
     def best(self, user: np.ndarray, allowed: np.ndarray, count: int) -> tuple[np.ndarray, float]:
         """The best allowed rows, and the share of its rows that are allowed."""
-        return _scan(self._columns, self._scales, self.rows, user, allowed, count)
+        return scan(self.columns, self.scales, self.rows, user, allowed, count)
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")
-def _scan(
+def scan(
     columns: np.ndarray,
     scales: np.ndarray,
     rows: np.ndarray,

@@ -15,26 +15,27 @@ def closed_form(fixed, cells, penalty):
     return np.linalg.solve(gram, fixed.T @ (cells + (cells > 0)))
 
 
-def test_ials_reaches_the_loss_of_exact_alternating_least_squares():
+@pytest.mark.parametrize("size", [64, 72])
+def test_ials_reaches_the_loss_of_exact_alternating_least_squares(size):
     cells = (shop().data.matrix * np.float32(ials.CONFIDENCE)).toarray().astype(float)
     penalty = min(ials.REGULARISATION, 0.1 * np.sqrt(cells.sum()))
 
     def error(users, items):
         return ((1 + cells) * ((cells > 0) - users @ items.T) ** 2).sum()
 
-    items = np.random.default_rng(0).normal(0, 0.1, (cells.shape[1], 64))
+    items = np.random.default_rng(0).normal(0, 0.1, (cells.shape[1], size))
     for _ in range(ials.ITERATIONS):
         users = np.array([closed_form(items, own, penalty) for own in cells])
         items = np.array([closed_form(users, own, penalty) for own in cells.T])
     users = np.array([closed_form(items, own, penalty) for own in cells])
-    fitted = ials.factorise(sp.csr_matrix(cells, dtype=np.float32), seed=0, factors=64)
+    fitted = ials.factorise(sp.csr_matrix(cells, dtype=np.float32), seed=0, factors=size)
     assert error(*fitted) == pytest.approx(error(users, items), rel=0.03)
     assert np.corrcoef((fitted[0] @ fitted[1].T).ravel(), (users @ items.T).ravel())[0, 1] > 0.97
 
     # Whitened, so that each user's equations are (I + Σ c y yᵀ) x = Σ (1 + c) y.
     users, items = fitted
     for user, own in list(zip(users, cells, strict=True))[:20]:
-        gram = np.eye(64) + items.T @ (items * own[:, None])
+        gram = np.eye(size) + items.T @ (items * own[:, None])
         exact = np.linalg.solve(gram, items.T @ (own + (own > 0)))
         assert np.linalg.norm(user - exact) < 0.03 * np.linalg.norm(exact)
 
