@@ -59,7 +59,7 @@ class Interactions:
     def __getstate__(self) -> dict[str, Any]:
         """Less the catalogue, and what neural sources need: those are fitted where it was made."""
         traits = copy.copy(self.traits)
-        del traits.catalogue
+        vars(traits).pop("catalogue", None)
         return vars(self) | {"traits": traits, "searches": None, "school": School(effort=0)}
 
     @property

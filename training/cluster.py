@@ -1,5 +1,6 @@
 """Runs tasks on Dask's workers, which share no disk with the caller."""
 
+import asyncio
 import logging
 import pickle
 import time
@@ -7,13 +8,13 @@ import warnings
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cached_property, partial
 from importlib.metadata import version
 from typing import Any
 from uuid import uuid4
 
 import dask
-from distributed import CancelledError, Client, Future, KilledWorker
+from distributed import CancelledError, Client, Future, KilledWorker, Security, rpc
 from distributed.client import ClosedClientError
 from distributed.comm import CommClosedError
 from distributed.versions import VersionMismatchWarning
@@ -24,9 +25,11 @@ from training.executors import Executor, Result, drawn_ahead
 CONNECT_SECONDS = 10
 # How long a run waits for a worker to come back, once none is left.
 PATIENCE_SECONDS = 60
-_POLL_SECONDS = 2
+_POLL_SECONDS, _FETCH_SECONDS = 2, 300
 # Results are taken in order, so these keep the workers busy behind a slow task.
 _WAITING_TASKS = 32
+
+_pickled = partial(pickle.dumps, protocol=5)
 
 
 @contextmanager
@@ -36,6 +39,7 @@ def connected(address: str) -> Iterator["Cluster"]:
     warnings.simplefilter("ignore", VersionMismatchWarning)
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
         try:
+            asyncio.run(asyncio.wait_for(_greet(address), CONNECT_SECONDS))
             client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except Exception as error:  # What answers in its place may say anything.
             raise ShortlistError(
@@ -47,6 +51,13 @@ def connected(address: str) -> Iterator["Cluster"]:
         finally:
             with suppress(TimeoutError):
                 client.close(timeout=CONNECT_SECONDS)
+
+
+async def _greet(address: str) -> None:
+    """A Client would wait for ever on what accepts its connection and then says nothing."""
+    async with rpc(address, connection_args=Security().get_connection_args("client")) as peer:
+        if (await peer.identity())["type"] != "Scheduler":
+            raise ConnectionError("not a scheduler")
 
 
 class Cluster(Executor):
@@ -76,18 +87,18 @@ class Cluster(Executor):
     def _held(self, value: Any) -> Future:
         """The cluster holds it for as long as the caller does."""
         if id(value) not in self._sent:
-            self._sent[id(value)] = self._submit("share", partial(_Sealed, value))
+            self._sent[id(value)] = self._submit("share", partial(_Sealed, _pickled(value)))
             weakref.finalize(value, self._sent.pop, id(value))
         return self._sent[id(value)]
 
     def _submit(self, name: str, call: Callable[..., "_Sealed"], *held: Future) -> Future:
         key = f"shortlist-{name.strip('_')}-{uuid4().hex}"
-        return self._client.submit(self._run, pickle.dumps(call, 5), *held, key=key)
+        return self._client.submit(self._run, _pickled(call), *held, key=key)
 
     def _result(self, future: Future) -> Any:
         while True:
             try:
-                return future.result(_POLL_SECONDS).value
+                return future.result(_FETCH_SECONDS if future.done() else _POLL_SECONDS).value
             except TimeoutError:
                 if future.status == "error":
                     raise
@@ -148,17 +159,22 @@ def _runner(expected: str) -> Callable[..., Any]:
 
 
 class _Sealed:
-    """Travels as one string. Dask would send arrays apart, and they could arrive unaligned."""
+    """A value that travels as one string, and is opened where it is used.
 
-    def __init__(self, value: Any) -> None:
-        self.value = value
+    Dask would send its arrays apart, and they could arrive unaligned. It would also wait for ever
+    on a value that failed to pickle between two workers.
+    """
 
-    def __getstate__(self) -> bytes:
-        return pickle.dumps(self.value, 5)
+    def __init__(self, pickled: bytes) -> None:
+        self._pickled = pickled
 
-    def __setstate__(self, pickled: bytes) -> None:
-        self.value = pickle.loads(pickled)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Sealed, (self._pickled,)
+
+    @cached_property
+    def value(self) -> Any:
+        return pickle.loads(self._pickled)
 
 
 def _call(task: Callable[..., Any], argument: Any, *held: _Sealed) -> _Sealed:
-    return _Sealed(task(argument, *(each.value for each in held)))
+    return _Sealed(_pickled(task(argument, *(each.value for each in held))))

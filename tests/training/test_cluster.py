@@ -1,0 +1,143 @@
+"""Training and `batch` on a scheduler and two workers, each a process of its own."""
+
+import os
+import shutil
+import signal
+import socket
+import sys
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+from app.config import parse_config
+from shortlist.errors import ShortlistError
+from tests import shops
+from tests.dask_cluster import DaskCluster
+from tests.processes import Shortlist, free_port
+from tests.retrieval.world import assert_same_arrays
+from training import cluster
+from training.executors import IN_TURN, open_executor
+from training.trainer import Trainer
+
+# So that workers find the tasks that this file defines.
+ROOT = str(Path(__file__).parents[2])
+
+
+@pytest.fixture(scope="module")
+def dask(tmp_path_factory):
+    with DaskCluster(tmp_path_factory.mktemp("dask")) as started:
+        yield started.add_workers(2, PYTHONPATH=ROOT)
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 1)
+    monkeypatch.setattr(cluster, "PATIENCE_SECONDS", 1)
+    monkeypatch.setattr(cluster, "_POLL_SECONDS", 0.1)
+
+
+def on(address):
+    return open_executor(address, IN_TURN)
+
+
+def process_id(_):
+    return os.getpid()
+
+
+def add_or_die(task, numbers):
+    number, doomed = task
+    if os.getpid() in doomed:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return number + numbers.sum()
+
+
+def refuse(_):
+    raise ShortlistError("As on one machine.")
+
+
+def test_the_model_is_the_one_that_one_machine_trains(dask):
+    alone = shops.trained()
+    with on(dask.address) as executor, shops.less_work(), dask.client() as client:
+        client.get_task_stream()  # Starts to record.
+        trainer = Trainer(alone.trainer.timeline, executor=executor)
+        trainer.fit_rankers(alone.cut)
+        model = trainer.model_at(alone.cut)
+        ran = Counter(task["key"].split("-")[1] for task in client.get_task_stream())
+    assert ran["learn"] >= 6 and ran["fit"] > 20 and ran["fit_ranker"]
+    assert model.plans == alone.model.plans
+    for name, arrays in alone.model.sources.items():
+        assert_same_arrays(model.sources[name], arrays)
+    assert_same_arrays(model.rankers["home"].arrays, alone.model.rankers["home"].arrays)
+
+
+def test_a_batch_is_the_one_that_one_machine_writes(dask, trained_folder, tmp_path):
+    shortlist, lists = Shortlist(shutil.copytree(trained_folder, tmp_path / "home")), []
+    with dask.client() as client:
+        client.get_task_stream()  # Starts to record.
+        for config in "", f"training: {{dask_scheduler: '{dask.address}'}}":
+            (shortlist.folder / "shortlist.yaml").write_text(config)
+            shortlist.run("batch", "--out", tmp_path / "lists.parquet", "--workers", 1)
+            lists.append(pl.read_parquet(tmp_path / "lists.parquet").drop("request_id"))
+        assert (
+            sum(task["key"].startswith("shortlist-list") for task in client.get_task_stream()) == 2
+        )
+    assert lists[0]["item_id"].equals(lists[1]["item_id"]) and len(lists[0]) == 4000
+
+
+def test_a_tasks_own_error_reaches_the_caller(dask):
+    with on(dask.address) as executor, pytest.raises(ShortlistError, match=r"^As on one machine"):
+        list(executor.map(refuse, [0]))
+
+
+def test_a_killed_worker_costs_no_result_and_the_last_one_ends_the_run(dask, request):
+    numbers, (first, second) = np.arange(5), (worker.pid for worker in dask.workers)
+    with on(dask.address) as executor:
+        assert set(executor.map(process_id, range(20))) == {first, second}
+        assert list(executor.map(add_or_die, [(0, ())], numbers)) == [10]
+        tasks = [(number, [first]) for number in range(200)]
+        assert list(executor.map(add_or_die, tasks, numbers)) == list(range(10, 210))
+        dask.workers[0].kill()
+
+        request.getfixturevalue("impatient")
+        with pytest.raises(ShortlistError, match="has no running workers"):
+            list(executor.map(add_or_die, [(0, [first, second])], numbers))
+
+
+def test_no_workers_another_version_and_a_lost_scheduler_are_each_named(tmp_path, monkeypatch):
+    (older := tmp_path / "older" / "shortlist-0.0.9.dist-info").mkdir(parents=True)
+    (older / "METADATA").write_text("Metadata-Version: 2.1\nName: shortlist\nVersion: 0.0.9\n")
+    with DaskCluster(tmp_path) as dask:
+        dask.add_workers(1, PYTHONPATH=str(older.parent))
+        with pytest.raises(ShortlistError, match=r"\(it has 0.0.9\)"), on(dask.address):
+            pass
+        monkeypatch.setattr(cluster, "version", lambda _: "0.0.9")
+        monkeypatch.setattr(cluster, "CONNECT_SECONDS", 3)
+        with on(dask.address) as executor:
+            dask.workers[0].kill()
+            with pytest.raises(ShortlistError, match="Start some with `dask worker"):
+                executor._wait_for_workers(0)
+            dask.scheduler.kill()
+            with pytest.raises(ShortlistError, match="Lost the Dask scheduler"):
+                list(executor.map(abs, [0]))
+
+
+@pytest.mark.parametrize("is_listening", [False, True])
+def test_an_address_where_no_scheduler_answers_is_named(impatient, is_listening):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"127.0.0.1:{silent.getsockname()[1] if is_listening else free_port()}"
+        with pytest.raises(ShortlistError, match=f"answers at {address}"), on(address):
+            pass
+
+
+def test_a_plain_install_is_told_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(ShortlistError, match=r"pip install '\.\[dask\]'"):
+        on("127.0.0.1:1")
+
+
+def test_an_address_with_no_port_is_refused_with_the_config():
+    with pytest.raises(ShortlistError, match=r"line 1: .*a host and a port"):
+        parse_config(b"training: {dask_scheduler: localhost}", Path("shortlist.yaml"))
