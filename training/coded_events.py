@@ -2,19 +2,17 @@
 
 import polars as pl
 
-from event_log.view import LogView
 from feature_store.keys import VISITOR
-from feature_store.records import with_sane_times
 
 _CODED = ("visitor", "item_id", "event", "context", "query")
 
 
-def coded_events(log: LogView) -> pl.DataFrame:
+def coded_events(events: pl.LazyFrame) -> pl.DataFrame:
     """In time order, to the second, whatever the order of the log's rows: about 40 bytes an event.
 
     Text columns are enums whose categories are sorted. `order` is a hash of the order's id.
     """
-    events = with_sane_times(log.events()).with_columns(VISITOR)
+    events = events.with_columns(VISITOR)
     texts = events.select(pl.col(_CODED).unique().drop_nulls().sort().implode())
     coded = events.select(
         *(

@@ -45,10 +45,11 @@ def fit_model(
     wanted = [each for name, each in SOURCES.items() if any(name in p for p in plans.values())]
     neural = [source.fit for source in wanted if source.begin(data)]
     groups = feature_groups(replay.timeline, settings.feedback)
-    others = [each.fit for each in (*wanted, *groups.values()) if each.fit not in neural]
-    tasks = [*others, fit_mix, *neural]
-    done = chain(executor.map(_fit, [*others, fit_mix], data), IN_TURN.map(_fit, neural, data))
-    fitted = dict(zip(tasks, done, strict=True))
+    # Those that keep little come first, so that their working memory is free again for the rest.
+    fits = fit_mix, *(each.fit for each in (*groups.values(), *wanted))
+    others = [fit for fit in fits if fit not in neural]
+    done = chain(executor.map(_fit, others, data), IN_TURN.map(_fit, neural, data))
+    fitted = dict(zip(others + neural, done, strict=True))
     if fit_seconds is not None:
         fit_seconds |= {source.name: fitted[source.fit].seconds for source in wanted}
     sources = {source.name: fitted[source.fit].arrays for source in wanted}

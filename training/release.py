@@ -78,6 +78,7 @@ class Candidate:
         trainer, cut = self._trainer, self._cut
         trainer.fit_rankers(cut)
         report, checks = self._judge() if cut < np.inf else _unjudged()
+        self._current = None  # Its pages would add to the last fit's, which needs the most memory.
         model = trainer.model_at(np.inf)
         checks = gate.soundness(model, report.get("search_recall")) + checks
         trainer.notes += self._config.unmet_objectives(model.rankers)

@@ -32,6 +32,12 @@ class TrainingSettings(Section):
         le=1,
         description="The share of the usual number of moments to replay. Less is quicker.",
     )
+    max_events: int = Field(
+        default=30_000_000,
+        ge=1000,
+        description="Training reads only so many of the latest events, and as many impressions, "
+        "which bounds its memory.",
+    )
     feedback: FeedbackSettings = Field(
         default=FeedbackSettings(),
         description="How the rankers learn from the lists that were shown.",

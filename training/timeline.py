@@ -23,6 +23,7 @@ from retrieval.ordering import stable_order
 from training.changes import ItemChanges, UserChanges
 from training.coded_events import coded_events, texts_of
 from training.shown import ShownLists
+from training.window import Window
 
 _SAMPLED_DOCUMENTS = 50_000
 _END_OF_TIME = 2**32
@@ -37,11 +38,15 @@ class Timeline:
         event_types: EventTypes,
         attribution: AttributionSettings | None = None,
         intents: Mapping[str, str] | None = None,
+        max_events: int | None = None,
     ) -> None:
-        """`intents` gives the built-in surface behind each of the config's."""
+        """`intents` gives the built-in surface behind each of the config's. If `max_events` leaves
+        older events out, `since` is the time from which it has them.
+        """
         self.attribution = attribution or AttributionSettings()
         self.event_types, self.has_catalogue = event_types, log.has_catalogue
-        events = coded_events(log)
+        window = Window(log, max_events)
+        self.since, events = window.since, coded_events(window.events)
         self.event_names: list[str] = texts_of(events["event"]).to_list()
         self.records = records_of(events)
         self.times = self.records["time"].astype(np.int64)
@@ -85,7 +90,7 @@ class Timeline:
         self.item_changes = ItemChanges(log, firsts)
 
         self.shown: ShownLists | None = None
-        if len(seen := impressions(log, event_types, attribution)):
+        if len(seen := impressions(log, event_types, attribution, window.lists_since)):
             numbered = names.to_frame("visitor").with_columns(
                 user=np.arange(len(names), dtype="i4")
             )

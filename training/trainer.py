@@ -76,6 +76,10 @@ class Trainer:
             for name in self.timeline.event_names
             if not self.timeline.event_types.is_known(name)
         ]
+        if since := self.timeline.since:
+            self.notes.append(
+                f"Events before {since:%Y-%m-%d %H:%M} UTC were left out, by `training.max_events`."
+            )
         self.school = School(self.settings.neural_effort)
         if self.settings.neural_effort and not self.school.is_open:
             self.notes.append(WHAT_THE_EXTRA_ADDS)

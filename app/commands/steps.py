@@ -29,7 +29,8 @@ def read_timeline(home: "Home", step: Step) -> "Timeline":
 
     home.archive()
     intents = {name: surface.intent for name, surface in home.config.all_surfaces().items()}
-    return Timeline(home.log.view(), home.event_types, home.config.attribution, intents)
+    attribution, max_events = home.config.attribution, home.config.training.max_events
+    return Timeline(home.log.view(), home.event_types, attribution, intents, max_events)
 
 
 def open_trainer(home: "Home", step: Step, tune_minutes: float = 0) -> "Trainer":

@@ -1,9 +1,13 @@
+import pickle
+
 import numpy as np
+import pytest
 
 from feature_store.counters import EVENTS
 from retrieval.recipe import Recipe
 from tests.retrieval.world import NOW, replayed, shop, timeline_of
 from training.fitting import interactions_of
+from training.replay import Checkpoint
 
 
 def offered_at(timeline, seconds):
@@ -22,14 +26,30 @@ def test_an_event_and_its_item_are_unknown_until_after_its_second():
         assert mirror.activity.counters.tallies[: len(counts), EVENTS].tolist() == counts
 
 
-def test_the_size_of_its_steps_changes_nothing_and_it_never_goes_back():
+def test_the_size_of_its_steps_changes_nothing_and_it_never_goes_back(monkeypatch):
     timeline, stepped = shop().timeline, replayed(shop().timeline, 0)
     for seconds in [*timeline.times[::37], timeline.times[5], np.inf]:
         stepped.advance(seconds)
+    monkeypatch.setattr("training.replay._EVENTS_AT_ONCE", 1000)
     whole = replayed(timeline).mirror.activity
     assert stepped.position == len(timeline)
     np.testing.assert_equal(stepped.mirror.activity.counters.heat, whole.counters.heat)
     np.testing.assert_equal(stepped.mirror.activity.recent.ring, whole.recent.ring)
+
+
+@pytest.mark.parametrize("share", [0.2, 0.5, 0.9])
+def test_a_replay_from_a_checkpoint_is_one_from_the_start_also_on_another_machine(share):
+    timeline = shop().timeline
+    checkpoint = Checkpoint(timeline, timeline.times[len(timeline) // 2])
+    checkpoint.replay_at(np.inf)  # It must leave no trace.
+    seconds, moved = timeline.times[int(share * len(timeline))], pickle.dumps(checkpoint)
+    del checkpoint  # With its files.
+    own, whole = pickle.loads(moved).replay_at(seconds), replayed(timeline, seconds)
+    count = whole.mirror.catalogue.product_count
+    assert (own.position, own.mirror.catalogue.product_count) == (whole.position, count)
+    first, second = own.mirror.activity, whole.mirror.activity
+    np.testing.assert_equal(first.counters.heat[:count], second.counters.heat[:count])
+    np.testing.assert_equal(first.recent.ring, second.recent.ring)
 
 
 def test_a_catalogue_change_holds_from_its_time_and_rewrites_no_earlier_moment():

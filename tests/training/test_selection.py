@@ -1,5 +1,6 @@
 import numpy as np
 
+from retrieval.table import SOURCES
 from tests.training.planted import CANDIDATES, planted_rows
 from training.selection import FEWEST_GROUPS, select
 
@@ -35,3 +36,10 @@ def test_too_little_data_keeps_the_sources_that_usually_help():
     plan, verdicts = verdicts_on(FEWEST_GROUPS - 1)
     assert set(plan) == {"ease", "item2item"}
     assert "too little data" in verdicts["bpr"].reason
+
+
+def test_a_source_must_earn_more_in_a_large_catalogue():
+    rows = planted_rows([f"{name}_score" for name in PLAN], list(PLAN), two_twins_and_noise, 300)
+    small, usual, large = (select("home", PLAN, rows, {}, n)[1] for n in (10, 10**5, 10**6))
+    assert small == usual
+    assert large[-1].reason.endswith(f"{round(SOURCES['bpr'].cost * 10**0.3)} µs")
