@@ -99,7 +99,7 @@ class _Keeper:
             self._next_purge = ended + max(PURGE_SECONDS, ended - started)
 
     def check(self) -> None:
-        if self.has_lease and self._home.shared:
+        if self._home.shared:
             self._home.shared.tidy()
         for file in self._home.log.damaged():
             file.require_whole()

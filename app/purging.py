@@ -44,7 +44,7 @@ def purge(home: Home, wait: bool = True) -> int:
         if file.segment.table in NAMING:
             file.require_whole()  # It may still hold their rows.
     if home.shared:
-        home.shared.tidy()
+        home.shared.tidy("log", "snapshots")
     log.erasures.finish(requests)
     return len(erased_at)
 

@@ -12,7 +12,15 @@ from filelock import FileLock, Timeout
 
 from event_log import segments
 from event_log.erasures import Erasures
-from event_log.manifest import FILE_NAME, ImportRecord, LogDamaged, Manifest, Segment, flush_to_disk
+from event_log.manifest import (
+    FILE_NAME,
+    ImportRecord,
+    LogDamaged,
+    Manifest,
+    Segment,
+    flush_to_disk,
+    scratch_folder,
+)
 from event_log.people import NAMING
 from event_log.rejected_files import purge_rejected
 from event_log.segment_file import SegmentFile, allow_many_open_files
@@ -122,14 +130,11 @@ class EventLog:
 
         Without `wait`, another import makes it raise `filelock.Timeout`.
         """
-        folder = self.folder / "staging"
         with self._import_lock().acquire(blocking=wait):
-            shutil.rmtree(folder, ignore_errors=True)  # A killed import leaves it behind.
-            folder.mkdir()
             try:
-                yield folder
+                with scratch_folder(self.folder / "staging") as folder:
+                    yield folder
             finally:
-                shutil.rmtree(folder, ignore_errors=True)
                 if any(self.rejected.glob("*")):
                     with self.changing():
                         purge_rejected(self.rejected, self.erasures)

@@ -1,6 +1,9 @@
 """The one file that says what the log holds. A segment that it does not list does not exist."""
 
 import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 
@@ -99,6 +102,17 @@ def replace_durably(path: Path, content: bytes) -> None:
     finally:
         draft.unlink(missing_ok=True)
     flush_to_disk(path.parent)
+
+
+@contextmanager
+def scratch_folder(folder: Path) -> Iterator[Path]:
+    """An empty folder that is deleted afterwards. Its users take turns."""
+    shutil.rmtree(folder, ignore_errors=True)  # A killed process leaves it behind.
+    folder.mkdir()
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def flush_to_disk(path: Path) -> None:

@@ -1,9 +1,8 @@
 """Keeps one part of the home folder equal to its listing in the bucket."""
 
-import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import nullcontext, suppress
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +14,7 @@ from app.hosts import entries
 from app.hosts.bucket import BucketUnavailable
 from app.hosts.entries import Entry
 from app.hosts.head import Head, HeadFile
-from event_log.manifest import replace_durably
+from event_log.manifest import replace_durably, scratch_folder
 
 TRANSFERS = 4
 _LISTING = TypeAdapter(dict[str, Entry])
@@ -50,6 +49,7 @@ class Part:
         self.name, self.folder = name, home / layout.folder
         self._layout, self._head, self._bucket = layout, head, head.bucket
         self._record = records / f"{name}.json"
+        self._scratch = records / f"{name}.scratch"
 
     def lock(self) -> FileLock:
         return FileLock(self._record.with_suffix(".cache"))
@@ -83,7 +83,7 @@ class Part:
         is_intact = before.is_whole and sound.keys() == before.entries.keys() == here.keys()
         if is_intact and before.listing == head.listings.get(self.name, ""):
             return before
-        with self._scratch() as scratch:
+        with scratch_folder(self._scratch) as scratch:
             listing, listed, fetched = self._fetch(sound, only, scratch)
             gone = here.keys() - listed.keys() if only == "*" else set()
             self._install(fetched, here, gone, scratch)
@@ -105,7 +105,7 @@ class Part:
             stored = entries.object_name(self.name, turn, name)
             return entries.upload(self._bucket, self.folder / name, stored, scratch)
 
-        with self._scratch() as scratch, ThreadPoolExecutor(TRANSFERS) as pool:
+        with scratch_folder(self._scratch) as scratch, ThreadPoolExecutor(TRANSFERS) as pool:
             listed = dict(zip(here, pool.map(entry_of, here), strict=True))
         listing = entries.object_name(self.name, turn, "listing.json")
         self._bucket.write(listing, _LISTING.dump_json(listed))
@@ -172,13 +172,3 @@ class Part:
             for name in gone:
                 with suppress(FileNotFoundError):
                     (self.folder / name).rename(scratch / f"old-{Path(name).name}")
-
-    @contextmanager
-    def _scratch(self) -> Iterator[Path]:
-        folder = self._record.with_suffix(".scratch")
-        shutil.rmtree(folder, ignore_errors=True)  # A killed process leaves it behind.
-        folder.mkdir()
-        try:
-            yield folder
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)

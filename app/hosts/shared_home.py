@@ -110,20 +110,24 @@ class SharedHome(Sharing):
         else:
             self.follow("config")
 
-    def tidy(self) -> None:
-        """Delete the objects that killed writers left, and store again those that were lost."""
-        for part in self._parts.values():
-            if part.name == "config" and part.signatures() != part.held().signatures:
+    def tidy(self, *names: str) -> None:
+        """Delete the objects that killed writers left, and store again those that were lost.
+
+        By default, in each part that this host has all of.
+        """
+        for name in names or [name for name, part in self._parts.items() if part.held().is_whole]:
+            part = self._parts[name]
+            if name == "config" and part.signatures() != part.held().signatures:
                 continue  # A change would undo an edit that is not shared yet.
             with self._change(part) as (held, lease):
-                present = self.bucket.names(part.name)
+                present = self.bucket.names(name)
                 # A later turn's are those of a writer who has taken the lease from this one.
                 self.bucket.delete(entries.written_before(lease.turn, present - held.objects))
                 if held.listing not in present:
                     held.listing = ""
-                for name, entry in held.entries.items():
-                    if entry.object not in present and not entries.is_empty(part.folder / name):
-                        del held.signatures[name]
+                for file, entry in held.entries.items():
+                    if entry.object not in present and not entries.is_empty(part.folder / file):
+                        del held.signatures[file]
 
     def leased(self, store: Store) -> Any:
         """The store, but no call starts once a lease of the calling thread has been lost."""
