@@ -48,13 +48,14 @@ class Prepared:
         It builds one unless there is one that the journal reaches back to, and that is not `worn`.
         """
         try:
+            if (name := self.name()) not in (None, worn):
+                with suppress(SnapshotUnreadable):
+                    if not (opened := self._opened(store))[0].has_gap:
+                        return opened
             with FileLock(self._home.folder / "prepared.lock"):
-                if (name := self.name()) not in (None, worn):
-                    with suppress(SnapshotUnreadable):
-                        if not (follower := self._follower(store)).has_gap:
-                            return follower, name
-                self._build_apart()
-                return self._follower(store), str(self.name())
+                if self.name() in (None, name):  # Or another worker has built one meanwhile.
+                    self._build_apart()
+            return self._opened(store)
         except (OSError, ShortlistError) as error:
             logger.warning("This worker cannot share the catalogue's memory: %s", error)
             return None
@@ -75,12 +76,12 @@ class Prepared:
         mirror.activity.rebase()
         self._saved.save(follower, self._snapshot.stamp)
 
-    def _follower(self, store: Store) -> Follower:
+    def _opened(self, store: Store) -> tuple[Follower, str]:
         if (saved := self._saved.current()) is None:
-            raise SnapshotUnreadable("it was deleted as it was built")
+            raise SnapshotUnreadable("its files were deleted")
         follower = self._saved.open(saved, self._home.event_types)
         _follow(follower, store)
-        return follower
+        return follower, saved.name
 
     def _build_apart(self) -> None:
         home = self._home

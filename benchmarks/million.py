@@ -148,7 +148,10 @@ def swap(service: Shortlist, traffic: Traffic, seconds: float) -> dict:
 
 
 def memory(service: Shortlist, size: int, seconds: float) -> dict:
-    """In MB, after the same traffic to one worker and to two."""
+    """In MB, after the same traffic to one worker and to two.
+
+    The keeper is left out: there is one either way, and its size swings as it saves snapshots.
+    """
     figures = {}
     for workers in (1, 2):
         service.start(workers)
@@ -157,25 +160,24 @@ def memory(service: Shortlist, size: int, seconds: float) -> dict:
             service.post("events", body)
         lists = replace(traffic.lists(count=100_000), connections=16)
         run(seconds, lists, *traffic.writes(seconds))
-        each = [megabytes(worker) for worker in children(service, "app.worker")]
-        others = map(megabytes, [service.process.pid, *children(service, "app.keeper")])
-        tree = sum(process["pss"] for process in (*each, *others))
-        figures[workers] = {"workers": each, "tree_pss": tree}
+        figures[workers] = [megabytes(worker) for worker in children(service, "app.worker")]
         service.stop()
-    added, first = figures[2]["tree_pss"] - figures[1]["tree_pss"], figures[1]["workers"][0]
+    (first,), both = figures.values()
     return {
-        "one": figures[1],
-        "two": figures[2],
-        "added_share_by_pss": round(added / first["pss"], 3),
-        "added_share_by_uss": round(max(w["uss"] for w in figures[2]["workers"]) / first["uss"], 3),
+        "one": first,
+        "two": both,
+        "added_by_pss": round(sum(each["pss"] for each in both) / first["pss"] - 1, 3),
+        "added_by_uss": round(max(each["uss"] for each in both) / first["uss"], 3),
+        "added_by_anonymous": round(max(each["anonymous"] for each in both) / first["pss"], 3),
     }
 
 
 def megabytes(process_id: int) -> dict[str, int]:
+    """USS also counts a file's pages that no other worker happens to have read."""
     lines = Path(f"/proc/{process_id}/smaps_rollup").read_text().splitlines()[1:]
-    sizes = {name: int(size) * 1024 / 1e6 for name, size, _ in map(str.split, lines)}
-    uss = sizes["Private_Clean:"] + sizes["Private_Dirty:"]
-    return {"rss": round(sizes["Rss:"]), "pss": round(sizes["Pss:"]), "uss": round(uss)}
+    sizes = {name.lower()[:-1]: int(size) * 1024 / 1e6 for name, size, _ in map(str.split, lines)}
+    sizes["uss"] = sizes["private_clean"] + sizes["private_dirty"]
+    return {name: round(sizes[name]) for name in ("rss", "pss", "uss", "anonymous")}
 
 
 def trained(folder: Path, items: int, events: int) -> Path:
