@@ -13,7 +13,7 @@ TABLE = "Memory and disk"
 
 def at_start(service: Shortlist, note: Note) -> None:
     _note_process("Worker, at start", service.worker_ids[0], note)
-    sizes = {name: bytes_in(service.folder / name) for name in ("log", "snapshots")}
+    sizes = {name: bytes_in(service.folder / name) for name in ("log", "snapshots", "prepared")}
     sizes["model"] = bytes_in(service.folder / "models" / service.home().registry.current_version())
     for name, size in sizes.items():
         note(TABLE, f"Disk: {name}", {"megabytes": round(size / 2**20, 1)})
