@@ -84,14 +84,16 @@ class Masks:
         mask, suspects = self._start(outline, now) if outline else (Mask(catalogue), None)
         self._judge(condition, mask, now, suspects)
         if self._is_full():
-            del self._kept[min(self._kept.items(), key=lambda entry: entry[1].used)[0]]
+            # Other masks start from the one with no filter, so it stays.
+            uses = ((kept.used, each) for each, kept in self._kept.items() if each != EVERYTHING)
+            del self._kept[min(uses)[1]]
         kept = self._kept[condition] = _Kept(mask, outline, self._version, now)
         return kept
 
     def _start(self, outline: Outline, now: float) -> tuple[Mask, Stretches | None]:
         """The mask that is quickest to turn into this outline's, and where it may be wrong."""
-        catalogue, count, unseen = self.catalogue, self.catalogue.variant_count, self._unindexed()
-        if unseen is None or outline.form == EVERYTHING:
+        catalogue, unindexed = self.catalogue, self._unindexed()
+        if unindexed is None or outline.form == EVERYTHING:
             return Mask(catalogue), None
         alike = [
             (outline.distance(kept.outline), condition, kept.outline)
@@ -101,15 +103,14 @@ class Masks:
         if alike:
             distance, condition, nearest = min(alike, key=lambda each: each[0])
             kept = self._kept[condition]
-            is_reused = (
-                distance <= _NEAR * count and self._is_full() and kept.mask not in self._lent
-            )
+            is_near = distance <= _NEAR * catalogue.variant_count
+            is_reused = is_near and self._is_full() and kept.mask not in self._lent
             if is_reused or distance < outline.exception_count:
                 self._follow(condition, kept, now)
                 mask = self._kept.pop(condition).mask if is_reused else Mask(catalogue, kept.mask)
-                return mask, [unseen, *outline.differences(nearest)]
+                return mask, [unindexed, *outline.differences(nearest)]
         blank = Mask(catalogue, self.lend(EVERYTHING, now) if outline.usual else None)
-        return blank, [unseen, *outline.exceptions]
+        return blank, [unindexed, *outline.exceptions]
 
     def _follow(self, condition: Condition, kept: _Kept, now: float) -> None:
         touched, is_timely = self.catalogue.revisions.since(kept.version), self._is_timely(kept)
