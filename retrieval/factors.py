@@ -59,8 +59,8 @@ class FactorSource(Source):
             self._search = Scan(self.vectors, np.arange(self._indexed, dtype=np.int32))
         if head := self._head:  # A worker's warm-up has too few anchors to load this kernel.
             nobody, nothing = np.zeros_like(self.vectors[:1]), np.zeros(self._indexed, np.bool_)
-            arrays = head.columns, head.scales, head.rows, self.vectors
-            _from_head(*arrays, nobody, self._indexed, nothing, 1)
+            parts = head.columns, head.scales, head.rows, self.vectors
+            _from_head(*parts, nobody, self._indexed, nothing, 1)
 
     @abstractmethod
     def user_vectors(self, query: Query) -> np.ndarray:
@@ -88,8 +88,8 @@ class FactorSource(Source):
         if not count:
             return NO_ROWS
         if head is not None and len(query.anchors) >= BROAD_TASTE:
-            arrays = head.columns, head.scales, head.rows, self.vectors
-            if len(rows := _from_head(*arrays, self._users, self._indexed, allowed, count)):
+            parts = head.columns, head.scales, head.rows, self.vectors
+            if len(rows := _from_head(*parts, self._users, self._indexed, allowed, count)):
                 return rows
         blend, known = _blend(self._users)
         if not known:

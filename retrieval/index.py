@@ -53,7 +53,8 @@ class VectorIndex:
         # An older model has no empty index, so its own is copied and added to.
         self._indexes = [faiss.deserialize_index(arrays.get("index_empty", self._bytes))]
         if "index_empty" in arrays:
-            reader = faiss.ZeroCopyIOReader(faiss.swig_ptr(self._bytes), self._bytes.size)
+            in_place = faiss.swig_ptr(self._bytes), self._bytes.size
+            reader = faiss.ZeroCopyIOReader(*in_place)  # type: ignore[attr-defined]
             self._indexes.insert(0, faiss.read_index(reader))
         for index in self._indexes:
             if lists := faiss.try_extract_index_ivf(index):

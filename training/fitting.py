@@ -46,7 +46,7 @@ def fit_model(
     neural = [source.fit for source in wanted if source.begin(data)]
     groups = feature_groups(replay.timeline, settings.feedback)
     # Those that keep little come first, so that their working memory is free again for the rest.
-    fits = fit_mix, *(each.fit for each in (*groups.values(), *wanted))
+    fits = fit_mix, *(each.fit for each in groups.values()), *(each.fit for each in wanted)
     others = [fit for fit in fits if fit not in neural]
     done = chain(executor.map(_fit, others, data), IN_TURN.map(_fit, neural, data))
     fitted = dict(zip(others + neural, done, strict=True))
