@@ -87,11 +87,11 @@ class Cluster(Executor):
     def _held(self, value: Any) -> Future:
         """The cluster holds it for as long as the caller does."""
         if id(value) not in self._sent:
-            self._sent[id(value)] = self._submit("share", partial(_Sealed, _pickled(value)))
+            self._sent[id(value)] = self._submit("share", _Sealed, _pickled(value))
             weakref.finalize(value, self._sent.pop, id(value))
         return self._sent[id(value)]
 
-    def _submit(self, name: str, call: Callable[..., "_Sealed"], *held: Future) -> Future:
+    def _submit(self, name: str, call: Callable[..., "_Sealed"], *held: Future | bytes) -> Future:
         key = f"shortlist-{name.strip('_')}-{uuid4().hex}"
         return self._client.submit(self._run, _pickled(call), *held, key=key)
 

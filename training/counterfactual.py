@@ -53,7 +53,8 @@ class Counterfactual:
         """For each surface and kind of traffic with propensities, from its latest lists."""
         if not most_lists or not has_propensities(view):
             return []
-        traffic = Traffic(view, self.timeline.event_types, self.timeline.attribution)
+        timeline = self.timeline
+        traffic = Traffic(view, timeline.event_types, timeline.attribution, timeline.lists_since)
         places = places_of(traffic, imported_surface)
         places = places.filter(pl.col("surface").is_in(list(self.config.all_surfaces())))
         results = []

@@ -46,7 +46,8 @@ class Timeline:
         self.attribution = attribution or AttributionSettings()
         self.event_types, self.has_catalogue = event_types, log.has_catalogue
         window = Window(log, max_events)
-        self.since, events = window.since, coded_events(window.events)
+        self.since, self.lists_since = window.since, window.lists_since
+        events = coded_events(window.events)
         self.event_names: list[str] = texts_of(events["event"]).to_list()
         self.records = records_of(events)
         self.times = self.records["time"].astype(np.int64)
@@ -90,7 +91,7 @@ class Timeline:
         self.item_changes = ItemChanges(log, firsts)
 
         self.shown: ShownLists | None = None
-        if len(seen := impressions(log, event_types, attribution, window.lists_since)):
+        if len(seen := impressions(log, event_types, attribution, self.lists_since)):
             numbered = names.to_frame("visitor").with_columns(
                 user=np.arange(len(names), dtype="i4")
             )

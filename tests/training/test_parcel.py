@@ -11,7 +11,8 @@ def test_a_folder_goes_with_its_parcel_or_after_a_kill_with_the_next_one(tmp_pat
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     in_use = Parcel({"a": b"1"})
     subprocess.run([sys.executable, "-c", KILLED], env=os.environ | {"TMPDIR": str(tmp_path)})
-    assert len(folders := list(tmp_path.iterdir())) == 2
+    folders = list(tmp_path.iterdir())
+    assert len(folders) == 2
     for folder in folders:
         os.utime(folder, (0, 0))
     Parcel()
