@@ -110,13 +110,15 @@ class Cluster(Executor):
         while time.monotonic() < deadline:
             if client.scheduler is None:
                 raise self._lost()
-            with suppress(OSError):
-                cluster = client.sync(
-                    client.scheduler.identity, n_workers=-1, callback_timeout=seconds
-                )
-                workers = cluster["workers"].values()
-                if threads := [each["nthreads"] for each in workers if each["status"] == "running"]:
-                    return threads
+            try:
+                ask = client.scheduler.identity
+                workers = client.sync(ask, n_workers=-1, callback_timeout=seconds)[
+                    "workers"
+                ].values()
+            except OSError as error:
+                raise self._lost() from error
+            if threads := [each["nthreads"] for each in workers if each["status"] == "running"]:
+                return threads
             time.sleep(0.2)
         raise ShortlistError(
             f"The Dask scheduler at {self._address} has no running workers. "
