@@ -84,7 +84,7 @@ async def serve(
 
 
 if __name__ == "__main__":
-    sys.setswitchinterval(0.0005)  # How long a request may wait for a thread that loads a model.
+    sys.setswitchinterval(0.0001)  # How long a request may wait for a thread that loads a model.
     uvloop.run(
         serve(*start_child(), socket.socket(fileno=int(sys.argv[3])), "--replacement" in sys.argv)
     )

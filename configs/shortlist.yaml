@@ -119,6 +119,7 @@ training:
   neural_effort: 1          # Multiplies neural sources' training steps; 0 leaves them out.
   surfaces: [home, reorder, similar, cart, email]  # Those that get a ranker.
   sample: 1                 # The share of the usual moments to replay; less is quicker.
+  max_events: 30000000      # Only the latest so many are read, which bounds train's memory.
   # dask_scheduler: tcp://10.0.0.5:8786  # Its workers do train's and batch's work (docs/dask.md).
   feedback:                 # How the rankers learn from impressions (docs/feedback.md).
     method: position        # Or ips, shown_only, none.
