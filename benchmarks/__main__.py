@@ -22,7 +22,7 @@ from shortlist.errors import ShortlistError
 
 # Items, users and events.
 SIZES = {
-    "small": (2000, 2000, 40_000),
+    "small": (2000, 5000, 100_000),
     "large": (100_000, 100_000, 2_000_000),
     "million": (1_000_000, 1_000_000, 20_000_000),
 }

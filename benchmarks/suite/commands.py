@@ -64,7 +64,7 @@ def on_files(folder: Path, versions: list[str]) -> dict[str, list]:
 def on_store(folder: Path) -> dict[str, list]:
     batch = ["batch", "--users", folder / "users.csv", "--out", folder / "lists.parquet"]
     return {
-        f"`batch`, {BATCH_USERS:,} lists": batch,
+        f"`batch`, up to {BATCH_USERS:,} lists": batch,
         "`import`, 20,000 more events": ["import", "--events", folder / "more.csv"],
     }
 
