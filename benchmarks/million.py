@@ -7,7 +7,6 @@ made with benchmarks/synthetic.py, imported and trained. Only copies are served.
 """
 
 import argparse
-import json
 import os
 import shutil
 import tempfile
@@ -19,8 +18,8 @@ from random import Random
 
 import numpy as np
 
-from benchmarks.harness import children, cpu_seconds
-from benchmarks.load import Load, Stream, run
+from benchmarks.harness import children
+from benchmarks.load import Load, Replies, Stream, run
 from benchmarks.synthetic import write_shop
 from tests.processes import Shortlist
 
@@ -86,17 +85,19 @@ class Traffic:
             return {"$lte": round(random.lognormvariate(3.2, 0.9), 2)}
 
         return {
-            "home": dict,
-            "similar": lambda: {"surface": "similar", "item_ids": [self.item()]},
-            "cart": lambda: {"surface": "cart", "item_ids": [self.item(), self.item()]},
-            "rank 100": lambda: {"candidates": [self.item() for _ in range(100)]},
-            "one brand": lambda: {"filter": {"brand": brand()}},
-            "all but one brand": lambda: {"filter": {"brand": {"$ne": brand()}}},
-            "category and price": lambda: {"filter": {"category": category(), "price": price()}},
-            "any price bound": lambda: {"filter": {"price": price()}},
-            "boost": lambda: {"boost": [{"when": {"brand": brand()}, "factor": 5}]},
-            "exploration": lambda: {"surface": "exploring"},
-            "caps and a new item": lambda: {"surface": "ruled"},
+            "`home`": dict,
+            "`similar`": lambda: {"surface": "similar", "item_ids": [self.item()]},
+            "`cart`": lambda: {"surface": "cart", "item_ids": [self.item(), self.item()]},
+            "`/v1/rank`, 100 items": lambda: {"candidates": [self.item() for _ in range(100)]},
+            "One brand": lambda: {"filter": {"brand": brand()}},
+            "All but one brand": lambda: {"filter": {"brand": {"$ne": brand()}}},
+            "A category and a price bound": lambda: {
+                "filter": {"category": category(), "price": price()}
+            },
+            "Any price bound": lambda: {"filter": {"price": price()}},
+            "A boost for one brand": lambda: {"boost": [{"when": {"brand": brand()}, "factor": 5}]},
+            "Exploration": lambda: {"surface": "exploring"},
+            "A cap and a new item's slot": lambda: {"surface": "ruled"},
         }
 
     def _user(self) -> dict:
@@ -108,23 +109,21 @@ def tails(service: Shortlist, traffic: Traffic, seconds: float) -> dict:
     full, *_ = run(seconds / 2, traffic.lists(), *traffic.writes(seconds / 2))
     paced = replace(traffic.lists(), rate=full.per_second / 2, connections=32)
     half, *writes = run(seconds, paced, *traffic.writes(seconds))
-    failed_writes = sum(each.failed for each in writes)
-    return {"full": full.summary(), "half": half.summary(), "failed_writes": failed_writes}
+    return {
+        "Full load, lists a second": f"{full.per_second:,.0f}",
+        "At half of that: p50, p99, longest, ms": milliseconds(half, 50, 99, 100),
+        "Meanwhile failed, or below the ranker": failures(full, half, *writes),
+    }
 
 
 def kinds(service: Shortlist, traffic: Traffic, seconds: float) -> dict:
     """One request at a time, while the writes flow."""
-    figures, (worker,) = {}, children(service, "app.worker")
+    figures, runs = {}, []
     for name, more in traffic.kinds().items():
-        lists, before = replace(traffic.lists(more, 3000), connections=1), cpu_seconds(worker)
-        replies, *_ = run(seconds / 10, lists, *traffic.writes(seconds / 10))
-        figures[name] = {
-            "p50_ms": round(replies.milliseconds(50), 2),
-            "p99_ms": round(replies.milliseconds(99), 2),
-            "cpu_ms": round((cpu_seconds(worker) - before) * 1000 / len(replies), 2),
-            "failed": replies.failed + replies.below_ranker,
-        }
-    return figures
+        lists = replace(traffic.lists(more, 3000), connections=1)
+        runs += run(seconds / 10, lists, *traffic.writes(seconds / 10))[:1]
+        figures[f"{name}: p50, p99, ms"] = milliseconds(runs[-1], 50, 99)
+    return figures | {"Of those, failed or below the ranker": failures(*runs)}
 
 
 def swap(service: Shortlist, traffic: Traffic, seconds: float) -> dict:
@@ -139,12 +138,20 @@ def swap(service: Shortlist, traffic: Traffic, seconds: float) -> dict:
         took = time.monotonic() - promoted
         time.sleep(2)  # The old mirror is freed, and the new one's pages are first read.
     latencies = load.replies[0].latency[load.replies[0].due > promoted] * 1000
+    p99, longest = np.percentile(latencies, [99, 100])
     return {
-        "seconds": round(took, 1),
-        "p99_ms": round(np.percentile(latencies, 99), 1),
-        "max_ms": round(latencies.max(), 1),
-        "failed": load.replies[0].failed,
+        "From a promotion until it serves, s": f"{took:.1f}",
+        "Meanwhile, at 300 lists a second: p99, longest, ms": f"{p99:.1f}, {longest:.0f}",
+        "Failed in the swap": failures(*load.replies),
     }
+
+
+def milliseconds(replies: Replies, *percentiles: float) -> str:
+    return ", ".join(f"{replies.milliseconds(percentile):.2f}" for percentile in percentiles)
+
+
+def failures(*runs: Replies) -> str:
+    return str(sum(replies.failed + replies.below_ranker for replies in runs))
 
 
 def memory(service: Shortlist, size: int, seconds: float) -> dict:
@@ -163,12 +170,13 @@ def memory(service: Shortlist, size: int, seconds: float) -> dict:
         figures[workers] = [megabytes(worker) for worker in children(service, "app.worker")]
         service.stop()
     (first,), both = figures.values()
+    pss = sum(each["pss"] for each in both)
+    uss, own = (max(each[kind] for each in both) for kind in ("uss", "anonymous"))
     return {
-        "one": first,
-        "two": both,
-        "added_by_pss": round(sum(each["pss"] for each in both) / first["pss"] - 1, 3),
-        "added_by_uss": round(max(each["uss"] for each in both) / first["uss"], 3),
-        "added_by_anonymous": round(max(each["anonymous"] for each in both) / first["pss"], 3),
+        "One worker: PSS, USS, anonymous, MB": "{pss:,}, {uss:,}, {anonymous:,}".format(**first),
+        "Two workers: PSS, MB": f"{pss:,} (+{pss / first['pss'] - 1:.0%})",
+        "The larger of the two: USS, MB": f"{uss:,} ({uss / first['uss']:.0%} of one alone)",
+        "The larger of the two: anonymous, MB": f"{own:,}",
     }
 
 
@@ -177,7 +185,7 @@ def megabytes(process_id: int) -> dict[str, int]:
     lines = Path(f"/proc/{process_id}/smaps_rollup").read_text().splitlines()[1:]
     sizes = {name.lower()[:-1]: int(size) * 1024 / 1e6 for name, size, _ in map(str.split, lines)}
     sizes["uss"] = sizes["private_clean"] + sizes["private_dirty"]
-    return {name: round(sizes[name]) for name in ("rss", "pss", "uss", "anonymous")}
+    return {name: round(sizes[name]) for name in ("pss", "uss", "anonymous")}
 
 
 def trained(folder: Path, items: int, events: int) -> Path:
@@ -203,13 +211,14 @@ def measure(home: Path, size: int, parts: list[str], seconds: float) -> dict:
             if timed := [part for part in (tails, kinds, swap) if part.__name__ in parts]:
                 started = time.monotonic()
                 service.start()
-                figures["start_seconds"] = round(time.monotonic() - started, 1)
+                figures["From `serve` to ready, s"] = f"{time.monotonic() - started:.1f}"
                 traffic = Traffic(service, size)
                 run(2, traffic.lists(), *traffic.writes(2))
-                figures |= {part.__name__: part(service, traffic, seconds) for part in timed}
+                for part in timed:
+                    figures |= part(service, traffic, seconds)
                 service.stop()
             if "memory" in parts:
-                figures["memory"] = memory(service, size, seconds)
+                figures |= memory(service, size, seconds)
         finally:
             service.stop()
     return figures
@@ -226,11 +235,10 @@ def main() -> None:
         parts = [part for part in options.parts if name == "large" or part != "memory"]
         home = trained(options.folder / name, *SIZES[name])
         figures[name] = measure(home, SIZES[name][0], parts, options.seconds)
-        for part, measured in figures[name].items():
-            print(name, part, json.dumps(measured).replace("},", "},\n  "), flush=True)
-    if "tails" in options.parts and figures.keys() == SIZES.keys():
-        medium, large = (figures[name]["tails"]["half"]["p50_ms"] for name in SIZES)
-        print(f"p50 at a million items is {large / medium:.2f} times that at 100,000.")
+    print("| Items |", " | ".join(f"{SIZES[name][0]:,}" for name in figures), "|")
+    print("|---" * (len(figures) + 1) + "|")
+    for row in dict.fromkeys(row for measured in figures.values() for row in measured):
+        print(f"| {row} |", " | ".join(each.get(row, "") for each in figures.values()), "|")
 
 
 if __name__ == "__main__":
