@@ -16,6 +16,7 @@ from app import metrics, origins, problems, public_rules, rejections
 from app.auth import bearer, is_among, public_key_in, secret_keys, unauthorized
 from app.bodies import Batch, read_body
 from app.browsers import Browsers
+from app.http_server import Headers, sent_at_once
 from app.overload import Backlog
 from app.pages import Pages
 from app.problems import Refusal
@@ -23,8 +24,6 @@ from app.routes import ROUTES, Route
 from app.service import Service
 from pipeline.caller import BACK_END, Caller
 from shortlist.errors import ShortlistError
-
-Headers = list[tuple[bytes, bytes]]
 
 JSON = (b"content-type", b"application/json")
 
@@ -59,8 +58,9 @@ class Gateway:
             headers += [(k.encode(), v.encode()) for k, v in problems.headers(problem).items()]
         metrics.count_reply(scope["path"], status)
         headers.append((b"content-length", b"%d" % len(body)))
-        await send({"type": "http.response.start", "status": status, "headers": headers})
-        await send({"type": "http.response.body", "body": body})
+        if not sent_at_once(send, status, headers, body):
+            await send({"type": "http.response.start", "status": status, "headers": headers})
+            await send({"type": "http.response.body", "body": body})
 
     def _is_secret(self, key: bytes) -> bool:
         """One that was pasted into the public keys is a secret no longer."""

@@ -14,7 +14,7 @@ from app.accepting import AcceptingServer
 from app.child import Chore, StopRequest, start_child
 from app.gateway import Gateway
 from app.home import Home
-from app.one_write import OneWriteProtocol
+from app.http_server import HeadLimitProtocol
 from app.reloader import Reloader
 from app.service import Service
 from feature_store.writer import Writer
@@ -32,7 +32,7 @@ async def serve(
     server = AcceptingServer(
         uvicorn.Config(
             Gateway(service),
-            http=OneWriteProtocol,
+            http=HeadLimitProtocol,
             ws="none",
             lifespan="off",
             log_config=None,

@@ -3,6 +3,8 @@
 import numpy as np
 from numba import njit
 
+from retrieval.top import best
+
 DEFAULT_STRENGTH = 0.02
 # Candidates' merits run from here to 1. Being above a fifth, a factor of 5 outweighs any score.
 LOWEST_MERIT = 0.21
@@ -26,15 +28,14 @@ def diversify(
     count = min(count, len(rows))
     if count == 0:
         return np.empty(0), np.empty(0, np.int64)
-    lowest = np.float64(scores.min())
-    scale = (1 - strength) / max(scores.max() - lowest, 1e-300)
-    best_case = (scores - lowest) * scale + strength
-    values = best_case.copy()
-    # Those more than `strength` below the last place can never lead.
-    cutoff = np.partition(best_case, len(rows) - count)[len(rows) - count] - strength
-    waiting = np.flatnonzero(best_case >= cutoff - 1e-12)
-    waiting = waiting[np.argsort(-best_case[waiting], kind="mergesort")]
-    compared = np.zeros(len(rows), np.int64)
+    lowest = highest = scores[0]
+    for index in range(len(scores)):
+        lowest, highest = min(lowest, scores[index]), max(highest, scores[index])
+    scale = (1 - strength) / max(np.float64(highest) - lowest, 1e-300)
+    best_case, values = np.empty(len(rows)), np.empty(len(rows))
+    for index in range(len(rows)):
+        best_case[index] = values[index] = (np.float64(scores[index]) - lowest) * scale + strength
+    waiting, compared = _contenders(values, count, strength), np.zeros(len(rows), np.int32)
     place = 0
     while strength > 0 and place < min(count, DIVERSIFIED_PLACES):
         leader = waiting[place]
@@ -52,7 +53,27 @@ def diversify(
             waiting[at] = waiting[at + 1]
             at += 1
         waiting[at] = leader
-    return LOWEST_MERIT + (1 - LOWEST_MERIT) * values, waiting[:count]
+    for index in range(len(rows)):
+        values[index] = LOWEST_MERIT + (1 - LOWEST_MERIT) * values[index]
+    return values, waiting[:count]
+
+
+@njit(cache=True, inline="always")
+def _contenders(values: np.ndarray, count: int, strength: float) -> np.ndarray:
+    """In order, all but those more than `strength` below the last place, which can never lead."""
+    rounded = np.empty(len(values), np.float32)
+    for index in range(len(values)):
+        rounded[index] = values[index] + 1  # `best` takes positive scores.
+    cutoff, size = rounded[best(rounded, count)[-1]] - strength - 1e-6, 0
+    for index in range(len(values)):
+        size += rounded[index] >= cutoff
+    waiting = np.empty(size, np.int64)
+    for place, index in enumerate(best(rounded, size)):
+        while place > 0 and _is_ahead(values, index, waiting[place - 1]):  # Rounding tied them.
+            waiting[place] = waiting[place - 1]
+            place -= 1
+        waiting[place] = index
+    return waiting
 
 
 @njit(cache=True, fastmath=True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from app.logs import left_out_before, logger
 from app.metrics import series
-from app.metrics.tally import bound, tally_of
+from app.metrics.tally import bound, observe, tally_of
 from shortlist.recommendations import RankRequest, RecommendRequest
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def count_list(request: RecommendRequest, served: "Served", seconds: float) -> N
     reply, surface = served.reply, request.surface
     items, reason = reply["items"], reply.get("fallback_reason")
     _lists[surface, reply["tier"], reason] += 1
-    bound(series.LATENCY, surface).observe(seconds)
+    observe(series.LATENCY, surface, seconds)
     if request.consent:  # Without it no click is reported, so the list is no part of a rate.
         _variant_lists[surface, served.log.get("experiment"), served.log.get("variant")] += 1
     _items.update(zip(repeat(surface), served.sources))
@@ -45,7 +45,7 @@ def count_list(request: RecommendRequest, served: "Served", seconds: float) -> N
         ranked.append((surface, reply["model_version"], served.features))
     if not next(_list_turns):
         for stage, spent in zip(STAGES, served.stage_seconds, strict=True):
-            bound(series.STAGES, stage).observe(spent)
+            observe(series.STAGES, stage, spent)
     for source in served.failed_sources:
         bound(series.SOURCE_FAILURES, source).inc()
     shortfall = _shortfall(request, len(items)) if len(items) < request.limit else None
@@ -67,7 +67,7 @@ def count_list(request: RecommendRequest, served: "Served", seconds: float) -> N
 def time_store(seconds: float) -> None:
     """Note one read of users' states."""
     if not next(_read_turns):
-        bound(series.STAGES, "store").observe(seconds)
+        observe(series.STAGES, "store", seconds)
 
 
 def _shortfall(request: RecommendRequest, count: int) -> str | None:

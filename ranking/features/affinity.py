@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit, uint64
 
 from feature_store.arrays import Arrays
-from feature_store.prefetch import prefetch_row
+from feature_store.prefetch import prefetch, prefetch_row
 from ranking.feature_group import EITHER, FeatureGroup
 from retrieval.interactions import Interactions
 from retrieval.items import Items
@@ -59,7 +59,9 @@ def _sum_by_value(
     sums, codes = np.empty((room, _SUMS), np.float32), np.empty(room, np.int32)
     size, liked, zero, total = uint64(1), 0, np.float32(0), np.float32(1e-9)
     for place in range(len(taken)):
-        prefetch_row(facets, taken[min(place + 8, len(taken) - 1)])
+        prefetch_row(facets, taken[min(place + 12, len(taken) - 1)])
+        for facet in range(facets.shape[1]):
+            prefetch(slot_of_code, facets[uint64(taken[min(place + 4, len(taken) - 1)]), facet, 0])
         if habits[place, INTEREST] < 0:
             continue
         liked += 1

@@ -69,10 +69,12 @@ def _visits(
     done = 0
     while done < size:
         event, place, age = visits[done, 0], visits[done, 1], visits[done, 2] + 1
+        for cell in range(-STEPS * COLUMNS, STEPS * COLUMNS, 16):  # For the walk.
+            prefetch(ring, (event & _MASK) * COLUMNS + cell)
         distance = np.int64(ring[uint64(event & _MASK), ITEM_BEFORE])
         visits[size, 0], visits[size, 1], visits[size, 2] = event - distance, place, age
         if distance > 0 and event - distance >= oldest and age < wanted[place]:
-            prefetch(ring, ((event - distance) & _MASK) * COLUMNS)
+            prefetch(ring, ((event - distance) & _MASK) * COLUMNS + ITEM_BEFORE)
             size += 1
         done += 1
     return visits[:size]
@@ -99,9 +101,6 @@ def _walk(
     for link, sign in ((VISITOR_AFTER, 1), (VISITOR_BEFORE, -1)):
         going = uint64(0)
         for number in range(len(visits)):
-            ahead = (visits[min(number + 4, len(visits) - 1), 0] & _MASK) * COLUMNS
-            for line in range(4):
-                prefetch(cells, ahead + sign * line * 16)
             event, place, age = visits[number, 0], uint64(visits[number, 1]), visits[number, 2]
             weight = np.float32(1 if sign > 0 else BACKWARD_WEIGHT) / np.float32(HALF_AGE + age)
             short = weight * weights[place, SHORT]

@@ -34,6 +34,21 @@ def test_a_list_is_short_only_if_more_was_to_be_expected(asked, count, kind):
         assert counted == (each == kind)
 
 
+def test_latencies_reach_the_histogram_as_if_each_were_observed():
+    for seconds in (0.0001, 0.001, 0.001, 0.002, 3):
+        metrics.count_list(RecommendRequest(surface="timed"), served(10), seconds)
+    metrics.flush()
+    metrics.flush()
+
+    def sample(part, **labels):
+        labels["surface"] = "timed"
+        return REGISTRY.get_sample_value(f"shortlist_request_seconds_{part}", labels)
+
+    bounds = "0.0005", "0.001", "1.0", "+Inf"
+    assert [sample("bucket", le=bound) for bound in bounds] == [1, 3, 4, 5]
+    assert (sample("count"), sample("sum")) == (5, pytest.approx(3.0041))
+
+
 def test_fallbacks_are_logged_once_a_minute_with_a_request_id(caplog):
     caplog.set_level(logging.INFO, "shortlist")
     asked = RecommendRequest(surface="falling", user_id="private")
