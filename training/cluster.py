@@ -22,10 +22,9 @@ from distributed.versions import VersionMismatchWarning
 from shortlist.errors import ShortlistError
 from training.executors import Executor, Result, drawn_ahead
 
-CONNECT_SECONDS = 10
-# How long a run waits for a worker to come back, once none is left.
-PATIENCE_SECONDS = 60
-_POLL_SECONDS, _FETCH_SECONDS = 2, 300
+# How long a run waits for the scheduler, for a first worker, and for one to come back.
+CONNECT_SECONDS, JOIN_SECONDS, PATIENCE_SECONDS = 10, 10, 60
+_POLL_SECONDS, _ANSWER_SECONDS, _FETCH_SECONDS = 2, 60, 300
 # Results are taken in order, so these keep the workers busy behind a slow task.
 _WAITING_TASKS = 32
 
@@ -69,10 +68,10 @@ class Cluster(Executor):
         self._client, self._address = client, address
         self._run = _runner(version("shortlist"))
         self._sent: dict[int, Future] = {}
-        threads = self._wait_for_workers(CONNECT_SECONDS)
+        threads = self._wait_for_workers(JOIN_SECONDS)
         self.width, self.processes = sum(threads), len(threads)
         with self._explaining():
-            client.run(self._run, pickle.dumps(int), callback_timeout=PATIENCE_SECONDS)
+            client.run(self._run, pickle.dumps(int), callback_timeout=_ANSWER_SECONDS)
 
     def map(
         self, task: Callable[..., Result], arguments: Iterable[Any], *shared: Any
@@ -111,10 +110,8 @@ class Cluster(Executor):
             if client.scheduler is None:
                 raise self._lost()
             try:
-                ask = client.scheduler.identity
-                workers = client.sync(ask, n_workers=-1, callback_timeout=seconds)[
-                    "workers"
-                ].values()
+                ask = partial(client.scheduler.identity, n_workers=-1)
+                workers = client.sync(ask, callback_timeout=_ANSWER_SECONDS)["workers"].values()
             except OSError as error:
                 raise self._lost() from error
             if threads := [each["nthreads"] for each in workers if each["status"] == "running"]:

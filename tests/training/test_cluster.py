@@ -34,24 +34,20 @@ def dask(tmp_path_factory):
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 1)
-    monkeypatch.setattr(cluster, "PATIENCE_SECONDS", 1)
-    monkeypatch.setattr(cluster, "_POLL_SECONDS", 0.1)
+    for name in "JOIN_SECONDS", "PATIENCE_SECONDS", "_POLL_SECONDS":
+        monkeypatch.setattr(cluster, name, 0.5)
 
 
 def on(address):
     return open_executor(address, IN_TURN)
 
 
-def process_id(_):
-    return os.getpid()
+def added(number, numbers):
+    return number + numbers.sum(), os.getpid()
 
 
-def add_or_die(task, numbers):
-    number, doomed = task
-    if os.getpid() in doomed:
-        os.kill(os.getpid(), signal.SIGKILL)
-    return number + numbers.sum()
+def die(_):
+    os.kill(os.getpid(), signal.SIGKILL)
 
 
 def refuse(_):
@@ -92,40 +88,42 @@ def test_a_tasks_own_error_reaches_the_caller(dask):
         list(executor.map(refuse, [0]))
 
 
-def test_a_killed_worker_costs_no_result_and_the_last_one_ends_the_run(dask, request):
-    numbers, (first, second) = np.arange(5), (worker.pid for worker in dask.workers)
+def test_a_killed_worker_costs_no_result_and_the_last_one_ends_the_run(dask, impatient):
+    numbers = np.arange(5)
     with on(dask.address) as executor:
-        assert set(executor.map(process_id, range(20))) == {first, second}
-        assert list(executor.map(add_or_die, [(0, ())], numbers)) == [10]
-        tasks = [(number, [first]) for number in range(200)]
-        assert list(executor.map(add_or_die, tasks, numbers)) == list(range(10, 210))
-        dask.workers[0].kill()
-
-        request.getfixturevalue("impatient")
+        [(_, holder)] = executor.map(added, [0], numbers)  # It alone has the numbers.
+        results = executor.map(added, range(100), numbers)
+        done = [next(results)]
+        os.kill(holder, signal.SIGKILL)
+        done += results
+        assert [total for total, _ in done] == list(range(10, 110)) and done[-1][1] != holder
         with pytest.raises(ShortlistError, match="has no running workers"):
-            list(executor.map(add_or_die, [(0, [first, second])], numbers))
+            list(executor.map(die, [0]))
 
 
-def test_no_workers_another_version_and_a_lost_scheduler_are_each_named(tmp_path, monkeypatch):
+def test_no_workers_another_version_and_a_lost_scheduler_are_each_named(
+    tmp_path, monkeypatch, impatient
+):
     (older := tmp_path / "older" / "shortlist-0.0.9.dist-info").mkdir(parents=True)
     (older / "METADATA").write_text("Metadata-Version: 2.1\nName: shortlist\nVersion: 0.0.9\n")
     with DaskCluster(tmp_path) as dask:
+        dask.client().close()  # It waits for the scheduler.
+        with pytest.raises(ShortlistError, match="Start some with `dask worker"), on(dask.address):
+            pass
         dask.add_workers(1, PYTHONPATH=str(older.parent))
         with pytest.raises(ShortlistError, match=r"\(it has 0.0.9\)"), on(dask.address):
             pass
         monkeypatch.setattr(cluster, "version", lambda _: "0.0.9")
-        monkeypatch.setattr(cluster, "CONNECT_SECONDS", 3)
         with on(dask.address) as executor:
-            dask.workers[0].kill()
-            with pytest.raises(ShortlistError, match="Start some with `dask worker"):
-                executor._wait_for_workers(0)
             dask.scheduler.kill()
+            dask.scheduler.wait()
             with pytest.raises(ShortlistError, match="Lost the Dask scheduler"):
                 list(executor.map(abs, [0]))
 
 
 @pytest.mark.parametrize("is_listening", [False, True])
-def test_an_address_where_no_scheduler_answers_is_named(impatient, is_listening):
+def test_an_address_where_no_scheduler_answers_is_named(monkeypatch, is_listening):
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.5)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         address = f"127.0.0.1:{silent.getsockname()[1] if is_listening else free_port()}"
         with pytest.raises(ShortlistError, match=f"answers at {address}"), on(address):
