@@ -1,6 +1,7 @@
 """Variables that native libraries read once, when they are imported."""
 
 import os
+from importlib.metadata import version
 
 import platformdirs
 
@@ -12,8 +13,12 @@ ONE_THREAD = _SPINNING_POOLS | {"NUMBA_NUM_THREADS": "1", "POLARS_MAX_THREADS": 
 
 
 def cache_compiled_kernels() -> None:
-    """Keep numba's cache in a per-user folder: the package's own may be read-only."""
-    os.environ.setdefault("NUMBA_CACHE_DIR", str(platformdirs.user_cache_path("shortlist")))
+    """Keep numba's cache in a per-user folder: the package's own may be read-only.
+
+    Each release has its own, since numba does not notice a change in a kernel's callees.
+    """
+    folder = platformdirs.user_cache_path("shortlist", version=version("shortlist"))
+    os.environ.setdefault("NUMBA_CACHE_DIR", str(folder))
 
 
 def avoid_spinning_pools() -> None:

@@ -1,7 +1,7 @@
 """What others took just before and after the same items, from the very latest events."""
 
 import numpy as np
-from numba import njit, uint64
+from numba import int64, njit, uint64
 
 from feature_store.prefetch import prefetch
 from feature_store.recent_events import (
@@ -120,7 +120,7 @@ def _walk(
             strengths[going, SHORT], strengths[going, LONG] = short, long
             going += uint64((left > 0) & (distance > 0) & (event + sign * distance >= oldest))
         while going:
-            walking, going = np.int64(going), uint64(0)
+            walking, going = int64(going), uint64(0)
             for walk in range(walking):
                 prefetch(cells, (walks[min(walk + 16, walking - 1), 0] & _MASK) * COLUMNS + 2)
                 event, time, left = walks[walk, 0], walks[walk, 1], walks[walk, 2] - 1
@@ -140,4 +140,4 @@ def _walk(
 
 @njit(cache=True, inline="always")
 def _cell(cells: np.ndarray, event: int, column: int) -> int:
-    return np.int64(cells[uint64((event & _MASK) * COLUMNS + column)])
+    return int64(cells[uint64((event & _MASK) * COLUMNS + column)])

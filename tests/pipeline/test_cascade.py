@@ -14,7 +14,8 @@ def outcome(shop, deadline=None, store_is_up=True, failed=()):
     """The tier and the reason, once the list is shown to be full and to keep the hard rules."""
     request = RecommendRequest(user_id="u1", filter={"price": {"$lt": 30}}, limit=300)
     state = shop.users["u1"] if store_is_up else None
-    reply, failed_sources, *_ = shop.recommender().recommend(request, state, deadline)
+    served = shop.recommender().recommend(request, state, deadline)
+    reply, failed_sources = served.reply, served.failed_sources
     listed = ids_in(reply)
     assert len(set(listed)) == 300
     assert all(ITEMS[item_id]["price"] < 30 for item_id in listed)
