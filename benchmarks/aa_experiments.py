@@ -74,8 +74,7 @@ def month_of(settings: WorldSettings, days: int, seed: int) -> pl.DataFrame:
     with tempfile.TemporaryDirectory() as folder:
         log = EventLog(Path(folder))
         log.append({"served": served, "events": events}, "epoch", [0])
-        traffic = Traffic(log.view())
-        return tally(traffic, traffic.lists, is_interleaved=False).rows
+        return tally(Traffic(log.view()), pl.col("who").is_not_null(), is_interleaved=False).rows
 
 
 def designs(settings: WorldSettings) -> dict[str, Experiment]:

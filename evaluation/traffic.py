@@ -1,9 +1,11 @@
 """The log's lists and events, keyed so that they can be joined."""
 
 from collections.abc import Sequence
+from copy import copy
 from datetime import datetime, timedelta
 from functools import cached_property, reduce
 from operator import xor
+from typing import Self
 
 import polars as pl
 from pydantic import Field
@@ -68,14 +70,30 @@ class Traffic:
     @cached_property
     def lists(self) -> pl.DataFrame:
         """`schema.SERVED`, each list once, with `visitor`, `who`, `list` and its moment, `at`."""
-        served = self.view.served().with_columns(at=MOMENT)
-        if self._since:
-            served = served.filter(pl.col("at") >= self._since)
-        return self._keyed(served).collect().filter(pl.col("list").is_first_distinct())
+        return self.lazy_lists.collect().filter(pl.col("list").is_first_distinct())
 
     @cached_property
     def events(self) -> pl.DataFrame:
         """With keys, `role`, `is_cart`, `is_purchase`, `revenue`, `watch_seconds`."""
+        return self.lazy_events.collect()
+
+    def holding(self, lists: pl.DataFrame, events: pl.DataFrame) -> Self:
+        """This traffic with only these of its lists and events."""
+        part = copy(self)
+        part.lists, part.events = lists, events
+        part.lazy_lists, part.lazy_events = lists.lazy(), events.lazy()
+        return part
+
+    @cached_property
+    def lazy_lists(self) -> pl.LazyFrame:
+        """`lists`, but one that was logged twice is here twice."""
+        served = self.view.served().with_columns(at=MOMENT)
+        if self._since:
+            served = served.filter(pl.col("at") >= self._since)
+        return self._keyed(served)
+
+    @cached_property
+    def lazy_events(self) -> pl.LazyFrame:
         events = with_sane_times(self.view.events()).drop("query", "context", "event_id", "origin")
         if self._since:
             # A sender's clock may be far behind, and its event still names its list.
@@ -102,7 +120,6 @@ class Traffic:
                 watch_seconds=_value_where(pl.col("is_watch")),
             )
             .drop("value", "quantity", "is_watch", "is_amount")
-            .collect()
         )
 
     def slots(self, lists: pl.DataFrame) -> pl.DataFrame:

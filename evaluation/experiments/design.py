@@ -35,7 +35,7 @@ class Design:
     def of(
         cls,
         settings: Experiment | None,
-        lists: pl.DataFrame | None = None,
+        lists: pl.LazyFrame | None = None,
         primary: str | None = None,
         control: str | None = None,
     ) -> Self:
@@ -72,11 +72,12 @@ class Design:
         return cls(kind, variants, shares, roles, notes)
 
 
-def _logged_variants(lists: pl.DataFrame | None) -> tuple[list[str], list[str]]:
+def _logged_variants(lists: pl.LazyFrame | None) -> tuple[list[str], list[str]]:
     if lists is None:
         return [], []
     assigned, teams = (
-        names.drop_nulls().unique() for names in (lists["variant"], lists["teams"].explode())
+        names.drop_nulls().unique().collect(engine="streaming").to_series()
+        for names in (lists.select("variant"), lists.select("teams").explode("teams"))
     )
     return assigned.to_list(), teams.to_list()
 

@@ -101,4 +101,4 @@ class Readings:
         return np.cumsum(np.bincount(self._days, values, len(self.days)))
 
     def _column(self, name: str) -> np.ndarray:
-        return self._rows[name].to_numpy()
+        return self._rows[name].cast(pl.Float64).to_numpy()

@@ -11,9 +11,11 @@ from evaluation.experiments.metrics import METRICS
 from evaluation.experiments.readings import Readings
 from evaluation.experiments.tallies import tally
 from evaluation.experiments.verdicts import RATIO_ALPHA, decide
+from evaluation.shards import SHARD_ROWS
 from evaluation.traffic import MOMENT, AttributionSettings, Traffic
 from event_log.view import LogView
 from feature_store.event_types import EventTypes
+from feature_store.keys import VISITOR
 from pipeline.experiments import Experiment
 from rerank.spelling import unknown
 from shortlist.errors import ShortlistError
@@ -36,7 +38,7 @@ def overview(view: LogView, configured: Mapping[str, Experiment]) -> list[dict[s
             has_variants=pl.col("variant").count() > 0,
         )
         .sort("end", "name", descending=[True, False])
-        .collect()
+        .collect(engine="streaming")
     )
     rows = {
         name: {"name": name, "lists": 0, "start": None, "end": None, "kind": settings.kind}
@@ -57,9 +59,14 @@ def report(
     *,
     primary: str | None = None,
     control: str | None = None,
+    shard_rows: int = SHARD_ROWS,
 ) -> dict[str, Any]:
-    """`configured` is the config's `experiments`, which need no longer have this one."""
-    start = view.served().filter(experiment=name).select(MOMENT.min()).collect().item()
+    """`configured` is the config's `experiments`, which need no longer have this one.
+
+    `shard_rows` bounds the memory, and changes no figure.
+    """
+    served = view.served().filter(experiment=name)
+    start = served.select(MOMENT.min()).collect(engine="streaming").item()
     if start is None and name not in configured:
         if names := [row["name"] for row in overview(view, configured)]:
             raise unknown("experiment", name, names)
@@ -68,15 +75,15 @@ def report(
         )
     settings = configured.get(name)
     head = {"name": name, "running": bool(settings), "unit": settings and settings.unit}
-    if start is not None:
-        traffic = Traffic(view, event_types, attribution, start - BATCH_DELAY)
-        lists = traffic.lists.filter(experiment=name).drop_nulls("who")
-    if start is None or lists.is_empty():
+    lists = served.filter(VISITOR.is_not_null())
+    if lists.select("experiment").head(1).collect(engine="streaming").is_empty():
         return head | _not_begun(Design.of(settings, None, primary, control))
     design = Design.of(settings, lists, primary, control)
     if len(design.variants) < 2:
         raise ShortlistError(f"The log has fewer than two variants of {name}: nothing to compare.")
-    tallies = tally(traffic, lists, design.is_interleaved)
+    traffic = Traffic(view, event_types, attribution, start - BATCH_DELAY)
+    is_its = (pl.col("experiment") == name) & pl.col("who").is_not_null()
+    tallies = tally(traffic, is_its, design.is_interleaved, shard_rows)
     result = summarise(Readings(tallies.rows, design))
     return head | result | {"notes": [*result["notes"], *tallies.notes]}
 

@@ -1,17 +1,20 @@
 """What each unit of an experiment did on each day."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 
 import polars as pl
 
 from evaluation.crediting import BATCH_DELAY
 from evaluation.impressions import showings
+from evaluation.shards import SHARD_ROWS, shards
 from evaluation.traffic import Traffic
 
 COUNTS = ["visitors", "visits", "lists", "fallbacks", "impressions", "clicks", "carters", "buyers"]
 COUNTS += ["orders", "purchases", "revenue", "watch_seconds", "returns", "dislikers"]
 # A site that reports fewer of the items that were clicked does not report what it shows.
 FEWEST_REPORTED = 0.5
+_AMOUNTS = ["revenue", "watch_seconds"]
 
 
 @dataclass
@@ -26,14 +29,46 @@ class Tallies:
     notes: list[str] = field(default_factory=list)
 
 
-def tally(traffic: Traffic, lists: pl.DataFrame, is_interleaved: bool) -> Tallies:
-    """`lists` are the experiment's, each with a visitor.
+def tally(
+    traffic: Traffic, is_its: pl.Expr, is_interleaved: bool, shard_rows: int = SHARD_ROWS
+) -> Tallies:
+    """`is_its` picks the experiment's lists. There must be one, and each must have a visitor.
 
     A visitor stays with the unit and variant of their first list, whatever came later, since what
     came later may be the variant's doing.
     """
+    last = traffic.lazy_lists.filter(is_its).select(pl.max("at")).collect(engine="streaming").item()
+    end = last + traffic.settings.purchase_window
+    parts = (
+        _of_shard(shard, is_its, is_own, is_interleaved, end)
+        for shard, is_own in shards(traffic, shard_rows)
+    )
+    rows, visitors = map(pl.concat, zip(*parts, strict=True))
+    # A unit's visitors may be in several shards, so only now is its first one known.
+    units = visitors.sort("start", "list").group_by("unit").agg(pl.first("variant"))
+    variant = pl.col("unit").replace_strict(units["unit"], units["variant"])
+    if is_interleaved:
+        return Tallies(rows.with_columns(variant=pl.coalesce("team", variant)).drop("team"))
+    notes: list[str] = []
+    reported, clicks = rows.select(pl.col("reported", "clicks").cast(pl.Int64).sum()).row(0)
+    if reported <= FEWEST_REPORTED * clicks:
+        notes.append("Few or no impression events came, so the click rate is of the items served.")
+        rows = rows.with_columns(impressions="offered")
+    moved = visitors.filter((pl.col("lowest") != variant) | (pl.col("highest") != variant))
+    if moved.height:
+        notes.append(
+            f"{moved.height:,} of {visitors.height:,} visitors saw more than one variant, as on "
+            "two devices before a login. Each counts for their first."
+        )
+    return Tallies(rows.select("unit", "day", *COUNTS, variant=variant), notes)
+
+
+def _of_shard(
+    traffic: Traffic, is_its: pl.Expr, is_own: pl.Expr, is_interleaved: bool, end: datetime
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The counts by unit and day; and each visitor's first list, and range of variants."""
     first_team = pl.col("teams").list.drop_nulls().list.first()
-    lists = lists.sort("at", "list").select(
+    known = traffic.lists.filter(is_its).select(
         "who",
         "list",
         "at",
@@ -42,33 +77,34 @@ def tally(traffic: Traffic, lists: pl.DataFrame, is_interleaved: bool) -> Tallie
         variant=first_team if is_interleaved else "variant",
         offered=pl.col("item_ids").list.len(),
     )
-    visitors = lists.filter(pl.col("who").is_first_distinct())
-    visitors = visitors.select("who", "unit", pl.first("variant").over("unit"), start="at")
+    lists = known.filter(is_own).sort("at", "list")
+    visitors = lists.group_by("who").agg(
+        pl.first("unit", "variant", "list"),
+        start=pl.first("at"),
+        lowest=pl.min("variant"),
+        highest=pl.max("variant"),
+    )
     seen = showings(traffic)[0].filter(pl.col("list").is_in(lists["list"].implode()))
-    notes: list[str] = []
-    parts = [_of_lists(lists)]
     if is_interleaved:
-        parts.append(_credit(seen))
+        parts = [_credit(seen)]
     else:
-        parts += [_of_showings(seen, lists, notes), *_of_events(traffic, lists, visitors)]
-        moved = lists.join(visitors, on="who").filter(pl.col("variant") != pl.col("variant_right"))
-        if count := moved["who"].n_unique():
-            notes.append(
-                f"{count:,} of {visitors.height:,} visitors saw more than one variant, as on two "
-                "devices before a login. Each counts for their first."
-            )
-    rows = pl.concat(parts, how="diagonal").join(visitors, on="who")
-    if is_interleaved:
-        rows = rows.with_columns(variant=pl.coalesce("team", "variant"))
+        parts = [_of_showings(seen), *_of_events(traffic, known["list"], visitors, end)]
+    rows = pl.concat([_of_lists(lists), *parts], how="diagonal").join(visitors, on="who")
+    keys = ["unit", "team"] if is_interleaved else ["unit"]
     day = pl.max_horizontal("at", "start").dt.date()
-    counts = pl.col([name for name in COUNTS if name in rows.columns]).cast(pl.Float64)
-    return Tallies(rows.group_by("unit", "variant", day=day).agg(counts.sum()), notes)
+    counts = (
+        pl.col(name).cast(pl.Float64 if name in _AMOUNTS else pl.Int32).sum()
+        for name in (*COUNTS, "offered", "reported")
+        if name in rows.columns
+    )
+    return rows.group_by(*keys, day=day).agg(counts), visitors.drop("who")
 
 
 def _of_lists(lists: pl.DataFrame) -> pl.DataFrame:
     return lists.select(
         "who",
         "at",
+        "offered",
         visitors=pl.col("who").is_first_distinct(),
         visits=pl.struct("who", pl.col("at").dt.date()).hash().is_first_distinct(),
         lists=pl.lit(True),
@@ -90,18 +126,19 @@ def _credit(seen: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _of_showings(seen: pl.DataFrame, lists: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
-    by_list = seen.group_by("list").agg(
-        pl.first("who"), at=pl.first("timestamp"), clicks=pl.sum("clicked"), impressions=pl.len()
+def _of_showings(seen: pl.DataFrame) -> pl.DataFrame:
+    return seen.group_by("list").agg(
+        pl.first("who"),
+        pl.sum("reported"),
+        at=pl.first("timestamp"),
+        clicks=pl.sum("clicked"),
+        impressions=pl.len(),
     )
-    if seen["reported"].sum() > FEWEST_REPORTED * int(seen["clicked"].sum()):
-        return by_list
-    notes.append("Few or no impression events came, so the click rate is of the items served.")
-    offered = lists.select("who", "at", impressions="offered")
-    return pl.concat([by_list.drop("impressions"), offered], how="diagonal")
 
 
-def _of_events(traffic: Traffic, lists: pl.DataFrame, visitors: pl.DataFrame) -> list[pl.DataFrame]:
+def _of_events(
+    traffic: Traffic, lists: pl.Series, visitors: pl.DataFrame, end: datetime
+) -> list[pl.DataFrame]:
     """All that a visitor did since their first list, in a list or not: a variant that only moves
     a sale from the search box to a list has gained nothing.
     """
@@ -109,8 +146,7 @@ def _of_events(traffic: Traffic, lists: pl.DataFrame, visitors: pl.DataFrame) ->
     events = traffic.events.filter(role.is_in(["follow_up", "negative", "refund"]))
     # A sender's clock may run behind, or count whole seconds.
     is_just_after = (pl.col("received") >= start) & (time >= start - BATCH_DELAY)
-    is_since = (time >= start) | is_just_after | pl.col("list").is_in(lists["list"].implode())
-    end = lists.select(pl.max("at") + traffic.settings.purchase_window).item()
+    is_since = (time >= start) | is_just_after | pl.col("list").is_in(lists.implode())
     events = events.join(visitors.select("who", "start"), on="who")
     events = events.filter(is_since & (time <= end)).sort("timestamp")
     is_first = pl.col("who").is_first_distinct()
