@@ -14,8 +14,9 @@ from retrieval.table import SOURCES, Plan
 from training.rows import Rows
 from training.softmax import fit_softmax
 
-# The worth that a source needs for each microsecond of its cost: 0.3% for 30 µs.
-WORTH_PER_MICROSECOND = 1e-4
+# The worth that a source needs for each microsecond of its cost: 0.5% for 25 µs, which is
+# about a fifteenth of a request.
+WORTH_PER_MICROSECOND = 2e-4
 # A larger catalogue outgrows the caches: ten times the products cost twice as much.
 CACHED_PRODUCTS, COST_GROWTH = 100_000, 0.3
 FEWEST_GROUPS = 100

@@ -10,7 +10,7 @@ from retrieval.sources.item2item import cosine_neighbours
 
 class Baskets(NeighbourSource):
     name = "baskets"
-    cost = 15
+    cost = 25
     usually_helps = True
 
     @classmethod

@@ -13,7 +13,7 @@ from retrieval.query import Query
 class Bert4Rec(TrailSource):
     name = "bert4rec"
     network = "retrieval.networks.bert4rec:Bert4Rec"
-    cost = 250
+    cost = 225
 
     def __init__(self, arrays: Arrays, items: Items) -> None:
         super().__init__(arrays, items)

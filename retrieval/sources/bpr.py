@@ -13,7 +13,7 @@ class Bpr(FactorSource):
     """score(j) = user · vector(j), where a user is the weighted mean of their anchors' tastes."""
 
     name = "bpr"
-    cost = 45
+    cost = 25
 
     @classmethod
     def fit(cls, data: Interactions) -> Arrays | None:

@@ -20,7 +20,7 @@ class CategoryTrending(TiltedTrending):
     """lift = the product over facets of the user's share of the value over everyone's, damped."""
 
     name = "category_trending"
-    cost = 20
+    cost = 30
     usually_helps = True
 
     @classmethod

@@ -28,7 +28,7 @@ class Content(Source):
     """It reads the live catalogue, so it knows an item as soon as that is added."""
 
     name = "content"
-    cost = 25
+    cost = 30
     usually_helps = True
 
     @classmethod

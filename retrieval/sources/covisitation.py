@@ -35,7 +35,7 @@ class Covisitation(TallySource):
     """Needs no training, so it also links items that are newer than the model."""
 
     name = "covisitation"
-    cost = 60
+    cost = 50
     usually_helps = True
 
     def add_votes(self, query: Query) -> int:

@@ -18,7 +18,7 @@ class Ease(NeighbourSource):
     """With P = (XᵀX + λI)⁻¹, strength(i, j) = −P[i, j] / P[j, j]."""
 
     name = "ease"
-    cost = 20
+    cost = 25
     usually_helps = True
 
     @classmethod

@@ -18,7 +18,7 @@ class Fpmc(FactorSource):
 
     name = "fpmc"
     views = ("next",)
-    cost = 45
+    cost = 25
 
     @classmethod
     def fit(cls, data: Interactions) -> Arrays | None:

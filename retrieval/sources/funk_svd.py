@@ -10,7 +10,7 @@ from retrieval.ratings import Ratings, RatingSource
 
 class FunkSvd(RatingSource):
     name = "funk_svd"
-    cost = 70
+    cost = 45
 
     @classmethod
     def fit(cls, data: Interactions) -> Arrays | None:

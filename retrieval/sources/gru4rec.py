@@ -14,7 +14,7 @@ from retrieval.query import Query
 class Gru4Rec(TrailSource):
     name = "gru4rec"
     network = "retrieval.networks.gru4rec:Gru4Rec"
-    cost = 200
+    cost = 175
 
     def __init__(self, arrays: Arrays, items: Items) -> None:
         super().__init__(arrays, items)

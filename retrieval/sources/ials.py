@@ -27,7 +27,7 @@ class Ials(FactorSource):
     """
 
     name = "ials"
-    cost = 50
+    cost = 30
 
     @classmethod
     def fit(cls, data: Interactions) -> Arrays | None:

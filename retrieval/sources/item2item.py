@@ -18,7 +18,7 @@ USERS_PER_ITEM, ITEMS_PER_USER = 2000, 300
 
 class Item2Item(NeighbourSource):
     name = "item2item"
-    cost = 15
+    cost = 25
     usually_helps = True
 
     @classmethod

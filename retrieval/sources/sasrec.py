@@ -13,7 +13,7 @@ class Sasrec(TrailSource):
     name = "sasrec"
     network = "retrieval.networks.sasrec:Sasrec"
     is_default = True
-    cost = 140
+    cost = 115
 
     def __init__(self, arrays: Arrays, items: Items) -> None:
         super().__init__(arrays, items)

@@ -11,7 +11,7 @@ from retrieval.ratings import Ratings, RatingSource
 
 class SvdPlusPlus(RatingSource):
     name = "svdpp"
-    cost = 90
+    cost = 65
 
     @classmethod
     def fit(cls, data: Interactions) -> Arrays | None:

@@ -23,7 +23,7 @@ class Transitions(NeighbourSource):
     """A later event's vote falls with the moments and the time in between."""
 
     name = "transitions"
-    cost = 15
+    cost = 25
     usually_helps = True
     anchors = 32
 

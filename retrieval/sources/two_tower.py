@@ -28,7 +28,7 @@ class TwoTower(TowerSource):
     network = "retrieval.networks.two_tower:TwoTower"
     search_decay = TWO_TOWER_SEARCH_DECAY
     is_default = True
-    cost = 100
+    cost = 75
 
     @classmethod
     def codes(cls, data: Interactions) -> np.ndarray:

@@ -20,7 +20,7 @@ class UserKnn(TallySource):
     """Two hops of neighbour sums: from the anchors to users by cosine, then on to their items."""
 
     name = "user_knn"
-    cost = 30
+    cost = 40
 
     @classmethod
     def fit(cls, data: Interactions) -> Arrays | None:

@@ -17,7 +17,7 @@ class YoutubeRetrieval(TowerSource):
     name = "youtube_retrieval"
     network = "retrieval.networks.youtube_retrieval:YoutubeRetrieval"
     search_decay = YOUTUBE_SEARCH_DECAY
-    cost = 100
+    cost = 75
 
     def __init__(self, arrays: Arrays, items: Items) -> None:
         super().__init__(arrays, items)

@@ -143,7 +143,8 @@ def test_a_fallback_is_named_in_the_reply_and_counted_over_both_workers(service)
         reply = service.recommend(worker, user_id="tea-fan-0", surface="fused")
         assert (reply["tier"], reply["fallback_reason"]) == ("fusion", "ranker_off")
     assert service.metric("shortlist_requests_total", **labels) == before + 3
-    assert service.metric("shortlist_request_seconds_count", surface="fused") == before + 3
+    timed = "shortlist_request_seconds_count"
+    wait_for(lambda: service.metric(timed, surface="fused") == before + 3)
 
 
 def test_rank_orders_the_callers_items_and_a_batch_repeats_none(service):

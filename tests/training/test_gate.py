@@ -75,7 +75,7 @@ def scoring(score):
 
     def spoil(model):
         ranker, spoilt = model.rankers["home"], copy.copy(model.rankers["home"])
-        spoilt.score = lambda features: score(ranker, features)
+        spoilt.score_for_a_page = lambda features: score(ranker, features)
         return replace(model, rankers=model.rankers | {"home": spoilt})
 
     return spoil
