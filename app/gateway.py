@@ -16,7 +16,7 @@ from app import metrics, origins, problems, public_rules, rejections
 from app.auth import bearer, is_among, public_key_in, secret_keys, unauthorized
 from app.bodies import Batch, read_body
 from app.browsers import Browsers
-from app.http_server import Headers, sent_at_once
+from app.http_server import Headers, body_at_hand, sent_at_once
 from app.overload import Backlog
 from app.pages import Pages
 from app.problems import Refusal
@@ -70,7 +70,9 @@ class Gateway:
     async def _for_back_end(self, route: Route, scope: Scope, receive: Receive) -> bytes:
         if scope["method"] != "POST":
             raise _wrong_method()
-        message = route.parse(route.body, await read_body(scope, receive, route.max_bytes))
+        most = route.max_bytes
+        body = body_at_hand(receive, most) or await read_body(scope, receive, most)
+        message = route.parse(route.body, body)
         if not self._service.ready.is_set():
             await self._service.ready.wait()
         return await self._answer(route, scope, message, BACK_END)

@@ -1,11 +1,11 @@
 """Two changes to uvicorn's HTTP.
 
-A reply goes out in one step: uvicorn takes two messages and two system calls, and so wakes the
-caller twice. And a request's head is limited, which uvicorn would gather without end, before any
-key is checked.
+The usual request is read and answered without ASGI's messages, which take two system calls for a
+reply, and so wake the caller twice. And a request's head is limited, which uvicorn would gather
+without end, before any key is checked.
 """
 
-from starlette.types import Send
+from starlette.types import Receive, Send
 from uvicorn.protocols.http.httptools_impl import (
     STATUS_LINE,
     HttpToolsProtocol,
@@ -16,6 +16,13 @@ from app import problems
 from shortlist.limits import MAX_HEAD_BYTES
 
 Headers = list[tuple[bytes, bytes]]
+
+
+def body_at_hand(receive: Receive, max_bytes: int) -> bytes | None:
+    """A request's body, if all of it has come and it is not too long."""
+    cycle = getattr(receive, "__self__", None)
+    is_whole = type(cycle) is RequestResponseCycle and not cycle.more_body
+    return bytes(cycle.body) if cycle and is_whole and len(cycle.body) <= max_bytes else None
 
 
 def sent_at_once(send: Send, status: int, headers: Headers, body: bytes) -> bool:

@@ -3,11 +3,12 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from numba import njit
+from numba import njit, uint64
 
 from feature_store.clock import DAY, clock_time
 from feature_store.event_types import CART, PURCHASE, RATING
 from feature_store.history import History
+from feature_store.prefetch import prefetch
 from feature_store.records import WINDOW
 from retrieval.top import best
 
@@ -124,7 +125,6 @@ def sum_up(
     for row in seeds:
         if slot_of[row] < 0:
             slot_of[row], taken[size] = size, row
-
             size += 1
     seed_count = size
 
@@ -133,6 +133,7 @@ def sum_up(
     short, long, fast, slow, fast_total, slow_total = 1.0, 1.0, 1.0, 1.0, 0.0, 0.0
     summary[3] = summary[6] = summary[7] = MISSING
     for index in range(len(rows) - 1, -1, -1):
+        prefetch(slot_of, rows[max(index - 16, 0)])
         weight, flags, row = kind_weights[kinds[index]], kind_flags[kinds[index]], rows[index]
         if weight == 0:
             continue
@@ -160,28 +161,33 @@ def sum_up(
             ratings, rating_sum = ratings + 1, rating_sum + values[index]
             top_rating = max(top_rating, values[index])
             weight = -1 if values[index] < low_rating else weight
-        if slot_of[row] < 0:
-            slot_of[row], taken[size] = size, row
-            size += 1
-        slot = slot_of[row]
-        if habits[slot, MOMENTS] == 0:
+        # The next slot is made ready in any case: whether a row is new cannot be predicted.
+        known, slot = slot_of[uint64(row)], uint64(size)
+        taken[slot] = row
+        habits[slot, SINCE_LAST], habits[slot, MOMENTS_SINCE] = age, moments - 1
+        habits[slot, INTEREST], habits[slot, OWN_RATING] = weight, MISSING
+        slot = uint64(known + (known < 0) * (size + 1))
+        slot_of[uint64(row)] = slot
+        size += known < 0
+        if slot < seed_count and habits[slot, MOMENTS] == 0:
             habits[slot, SINCE_LAST], habits[slot, MOMENTS_SINCE] = age, moments - 1
             habits[slot, INTEREST], habits[slot, OWN_RATING] = weight, MISSING
         if rated and habits[slot, OWN_RATING] == MISSING:
             habits[slot, OWN_RATING] = values[index]
         # Events of one second come in no order: then a purchase or a dislike has the last word.
-        if habits[slot, SINCE_LAST] == np.float32(age) and weight < 0:
+        if weight < 0 and habits[slot, SINCE_LAST] == np.float32(age):
             habits[slot, INTEREST] = weight
         if flags & CART and habits[slot, PURCHASES] == 0:
             habits[slot, IN_CART], carted_at[slot] = 1, moments
         if flags & PURCHASE and habits[slot, IN_CART] and carted_at[slot] == moments:
             habits[slot, IN_CART] = 0
         habits[slot, PURCHASES] += flags & PURCHASE > 0
-        if not rated and values[index] > habits[slot, VALUE]:
-            habits[slot, VALUE] = values[index]
+        if not rated:
+            largest = habits[slot, VALUE]
+            habits[slot, VALUE] = values[index] if values[index] > largest else largest
         if habits[slot, INTEREST] > 0:
             habits[slot, INTEREST] = max(habits[slot, INTEREST], weight)
-        if habits[slot, MOMENTS] and habits[slot, SINCE_FIRST] == np.float32(age):
+        if (habits[slot, MOMENTS] > 0) & (habits[slot, SINCE_FIRST] == np.float32(age)):
             continue
         habits[slot, MOMENTS] += 1
         habits[slot, SINCE_FIRST], habits[slot, MOMENTS_SINCE_FIRST] = age, moments - 1

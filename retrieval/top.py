@@ -60,6 +60,21 @@ def _reaching(bits: np.ndarray, floor: int) -> np.ndarray:
     return indexes[:size]
 
 
+@njit(cache=True, inline="always")
+def _floor(bits: np.ndarray, count: int) -> int:
+    """A positive score that `count` of these reach, and few more; the least, if too few do."""
+    highest, sizes = 0, np.zeros(_BUCKETS, np.int32)
+    for place in range(len(bits)):
+        highest = max(highest, bits[place])
+    for place in range(len(bits)):
+        sizes[uint64(min((highest - bits[place]) >> _WIDEST_SHIFT, _BUCKETS - 1))] += 1
+    for bucket in range(_BUCKETS - 1):
+        count -= sizes[bucket]
+        if count <= 0:
+            return max(highest - ((bucket + 1) << _WIDEST_SHIFT) + 1, 1)
+    return 1
+
+
 @njit(cache=True)
 def _contenders(bits: np.ndarray, count: int) -> np.ndarray:
     """Indexes of positive scores, with the best `count` among them.
@@ -74,8 +89,7 @@ def _contenders(bits: np.ndarray, count: int) -> np.ndarray:
     for start in range(0, len(bits), width):
         for column in range(min(width, len(bits) - start)):
             maxima[column] = max(maxima[column], bits[uint64(start + column)])
-    leading = _ordered(maxima, _reaching(maxima, 1), count)
-    floor = maxima[leading[-1]] if len(leading) == count > 0 else 1
+    floor = _floor(maxima, count)
     columns = _reaching(maxima, floor)
     indexes, size = np.empty(len(bits), np.int32), 0
     for start in range(0, len(bits), width):
