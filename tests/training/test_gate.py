@@ -40,7 +40,7 @@ def fresh_trainer():
     """One that has its rankers already."""
     trainer = copy.copy(shops.trained().trainer)
     trainer.notes = []
-    trainer.fit_rankers = lambda until: None
+    trainer.fit_rankers = trainer.refit_rankers = lambda _: None
     return trainer
 
 
