@@ -1,5 +1,6 @@
 """The process of `serve` that archives, purges, and keeps live state up with the log."""
 
+import os
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, nullcontext, suppress
@@ -21,6 +22,8 @@ ARCHIVES_A_SNAPSHOT = 6
 # Each purge rebuilds live state, so the erasures of this long share one.
 PURGE_SECONDS = 15
 CHECK_SECONDS = 300
+# On a busy machine, saving a large snapshot would take turns with lists for a core.
+NICENESS = 5
 
 
 class _Duty:
@@ -136,6 +139,7 @@ def keep(home: Home, stop: StopRequest) -> None:
 
 
 def main() -> None:
+    os.nice(NICENESS)
     home, stop = start_child()
     with following(home, home.shared) if home.shared else nullcontext():
         keep(home, stop)
