@@ -30,6 +30,7 @@ WORKERS = 2
 SENDERS = 4
 BATCH = 50
 USERS = 2000
+READERS = 4
 
 
 class Faults:
@@ -70,7 +71,7 @@ class Faults:
         killed = time.monotonic()
         os.killpg(self._service.process.pid, signal.SIGKILL)
         self._service.stop()
-        self._service.start(WORKERS, process_group=0)
+        self._service.start(WORKERS, self._service.port, process_group=0)
         self.outages.append((killed, time.monotonic()))
 
     def kill_redis(self) -> None:
@@ -150,7 +151,7 @@ def run(
     if isinstance(faults, int):
         faults = random.sample(causes.kinds * -(-faults // len(causes.kinds)), faults)
     senders = Senders(service, events)
-    with readers(service, per_second=50) as load:
+    with readers(service, per_second=50, connections=READERS) as load:
         for number, fault in enumerate(faults, 1):
             senders.allow(number / len(faults), 2 * seconds)
             pause()
@@ -185,7 +186,10 @@ def run(
 
 def holds(result: dict, events: int) -> bool:
     wrong = (result[name] for name in ("lost", "doubled", "failed_reads", "empty_lists"))
-    return not any(wrong) and result["acknowledged"] == result["in_live_state"] == events
+    # A kill can cut off only what was in flight. More than that was never served at all.
+    kept_reading = result["reads_cut_off_by_a_kill"] <= READERS * sum(result["faults"].values())
+    kept_events = result["acknowledged"] == result["in_live_state"] == events
+    return not any(wrong) and kept_reading and kept_events
 
 
 def main() -> None:

@@ -94,8 +94,8 @@ class Shortlist:
         assert not (check and process.returncode), output[1][-2000:]
         return subprocess.CompletedProcess(arguments, process.returncode, *output)
 
-    def start(self, workers=1, **options):
-        self.port = free_port()
+    def start(self, workers=1, port=None, **options):
+        self.port = port or free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         with (self.folder / "serve.log").open("a") as log:
             options |= {"stdout": log, "stderr": log}
